@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
@@ -20,6 +21,7 @@ _one_large_decode = threading.RLock()
 
 _CHEAP_TO_OPEN = (b"\xff\xd8\xff", b"\x89PNG")  # other formats may allocate before their size is known
 _HEIF_BRANDS = (b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"mif1", b"msf1")
+_CLOCKWISE = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -36,6 +38,15 @@ class Decoded:
     pixels: Pixels
     width: int  # of the upright original, which `pixels` may be a reduction of
     height: int
+
+    def rotated(self, degrees: int) -> "Decoded":
+        """The image turned clockwise by 0, 90, 180 or 270 degrees. Any other angle raises `Invalid`."""
+        if degrees == 0:
+            return self
+        if degrees not in _CLOCKWISE:
+            raise Invalid("invalid_rotation", "`rotate` must be 0, 90, 180 or 270 (degrees clockwise).")
+        pixels = np.asarray(cv2.rotate(self.pixels, _CLOCKWISE[degrees]), dtype=np.uint8)
+        return Decoded(pixels, self.width, self.height) if degrees == 180 else Decoded(pixels, self.height, self.width)
 
 
 def decode(data: bytes, side: int) -> Decoded:

@@ -38,10 +38,16 @@ class Extractor:
     embedder: Embedder
 
     def probe(
-        self, image: bytes, *, max_faces: int = 1, cropped: bool = False, timings: Timings | None = None
+        self,
+        image: bytes,
+        *,
+        max_faces: int = 1,
+        cropped: bool = False,
+        rotate: int = 0,
+        timings: Timings | None = None,
     ) -> list[Face]:
         with _stage("decode", timings):
-            photo = Photo(image)
+            photo = Photo(image, rotate)
         with _stage("detect", timings):
             if cropped:
                 found = search.find_cropped_face(self.detector, photo)
@@ -49,8 +55,10 @@ class Extractor:
                 found = search.find_faces(self.detector, photo, min(max_faces, MAX_FACES))
         return [self._describe(photo, detection, quality.AT_THE_DOOR, timings) for detection in found]
 
-    def enrol(self, image: bytes, *, cropped: bool = False, force: bool = False) -> tuple[Face, Portrait]:
-        photo = Photo(image)
+    def enrol(
+        self, image: bytes, *, cropped: bool = False, force: bool = False, rotate: int = 0
+    ) -> tuple[Face, Portrait]:
+        photo = Photo(image, rotate)
         found = search.find_cropped_face(self.detector, photo) if cropped else []
         found = found or search.find_faces_any_way_up(self.detector, photo, 1 if force else 2)
         if not found:

@@ -54,11 +54,19 @@ class Pipeline(Protocol):
     name: PipelineName
 
     def probe(
-        self, image: bytes, *, max_faces: int = 1, cropped: bool = False, timings: Timings | None = None
+        self,
+        image: bytes,
+        *,
+        max_faces: int = 1,
+        cropped: bool = False,
+        rotate: int = 0,
+        timings: Timings | None = None,
     ) -> list[Face]:
         """The faces at a door, the main one first. One with a `flaw` must not be matched."""
 
-    def enrol(self, image: bytes, *, cropped: bool = False, force: bool = False) -> tuple[Face, Portrait]:
+    def enrol(
+        self, image: bytes, *, cropped: bool = False, force: bool = False, rotate: int = 0
+    ) -> tuple[Face, Portrait]:
         """The main face, or `Invalid` with a reason code. `force` skips every check but `no_face`."""
 
     def reextract(self, portrait: Portrait) -> Face | None:

@@ -18,8 +18,9 @@ cv2.setNumThreads(1)  # requests run side by side, one core each
 class Photo:
     """Coordinates are those of the upright original, however far it was reduced on decoding."""
 
-    def __init__(self, data: bytes) -> None:
-        decoded = decode(data, FIRST_SIDE)
+    def __init__(self, data: bytes, rotate: int = 0) -> None:
+        decoded = decode(data, FIRST_SIDE).rotated(rotate)
+        self._rotate = rotate
         self.width, self.height = decoded.width, decoded.height
         self.side = max(self.width, self.height)
         self._levels = [decoded.pixels]  # each half the size of the one before
@@ -53,7 +54,7 @@ class Photo:
         """The smallest copy with enough detail: interpolating from a much larger one would alias."""
         wanted_width = self.width * scale
         if self._finer_source is not None and wanted_width > MAX_ENLARGEMENT * self._levels[0].shape[1]:
-            self._levels = [decode(self._finer_source, FINEST_SIDE).pixels]
+            self._levels = [decode(self._finer_source, FINEST_SIDE).rotated(self._rotate).pixels]
             self._finer_source = None
         depth = 0
         while self._levels[depth].shape[1] >= 2 * wanted_width and min(self._levels[depth].shape[:2]) >= 2:

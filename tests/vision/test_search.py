@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageOps
 from sklearn.datasets import load_sample_images
 
 from app.errors import Invalid
@@ -96,3 +96,19 @@ def test_force_does_not_enrol_a_blank(pipeline, cropped):
     with pytest.raises(Invalid) as caught:
         pipeline.enrol(encoded(Image.new("L", (112, 112), 128)), cropped=cropped, force=True)
     assert caught.value.code == "no_face"
+
+
+@pytest.mark.parametrize("rotate", [90, 180, 270])
+def test_rotate_turns_the_picture_clockwise_after_exif(pipeline, rotate):
+    upright = scene((2400, 1600), (orl(5), 1700, 200, 110))  # small, so that the picture is decoded a second time
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 2
+    sent = encoded(ImageOps.mirror(upright.rotate(rotate, expand=True)), exif=exif)
+    for face in (*pipeline.probe(sent, rotate=rotate), pipeline.enrol(sent, rotate=rotate)[0]):
+        assert covers(face.box, 1755, 275)
+        assert similarity(pipeline, face, main_face(pipeline, upright)) > 0.9
+
+
+def test_only_quarter_turns_are_accepted(classic):
+    with pytest.raises(Invalid, match="0, 90, 180 or 270"):
+        classic.probe(encoded(orl(5)), rotate=45)
