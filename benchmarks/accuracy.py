@@ -1,48 +1,61 @@
-"""Who is identified and how many strangers get in, measured over HTTP by the test data's `tools/open_set.py`.
+"""Who is identified and how many strangers are accepted, measured over HTTP.
 
 python -m benchmarks.accuracy [lfw] [orl] [classic] [methods] [floats]
 """
 
-import runpy
 import sys
 import tempfile
+from dataclasses import dataclass
 from typing import Any
 
+from app.evaluation.report import Rate
 from app.recognition.methods import METHODS
-from tests.servers import ADMIN_KEY, Server
+from benchmarks.open_set import measure, people_in, rates
+from tests.servers import Server
 from tests.shared_data import ROOT
 
-ORL = {"data": "orl", "rounds": 10}
-ROWS: dict[str, list[dict[str, Any]]] = {
-    "lfw": [{"data": "lfw", "target_fpir": target} for target in (None, 0.01)],
+
+@dataclass(frozen=True)
+class Row:
+    data: str
+    people: int | None = None  # None enrols everyone who has a photo to spare
+    photos: int = 1
+    rounds: int = 10
+    pipeline: str = "neural"
+    target_fpir: float | None = None
+    train: dict[str, Any] | None = None
+
+
+PIXEL_METHODS = [{"method": method, "features": "pixels"} for method in METHODS]
+TABLES = {
+    "lfw": [Row("lfw", rounds=1, target_fpir=target) for target in (None, 0.01)],
     "orl": [
-        *(ORL | {"people": people, "photos": 3} for people in (1, 2, 5, 20)),
-        *(ORL | {"people": people, "photos": 3, "train": {"method": "plsr"}} for people in (2, 5, 20)),
+        *(Row("orl", people, 3) for people in (1, 2, 5, 20)),
+        *(Row("orl", people, 3, train={"method": "plsr"}) for people in (2, 5, 20)),
     ],
     "classic": [
-        *(ORL | {"pipeline": "classic", "people": people, "photos": 5} for people in (2, 20)),
-        *(
-            ORL | {"pipeline": "classic", "people": 20, "photos": 5, "train": request}
-            for request in [{}, {"method": "kpcr", "decision": "response"}]
-        ),
+        *(Row("orl", people, 5, pipeline="classic") for people in (2, 20)),
+        Row("orl", 20, 5, pipeline="classic", train={}),
+        Row("orl", 20, 5, pipeline="classic", train={"method": "kpcr", "decision": "response"}),
     ],
-    "methods": [
-        ORL | {"people": 20, "photos": 5, "train": request}
-        for request in [{}, *({"method": method, "features": "pixels"} for method in METHODS)]
-    ],
+    "methods": [Row("orl", 20, 5, train=request) for request in [{}, *PIXEL_METHODS]],
 }
-ROWS["floats"] = ROWS["lfw"]  # on the portable runtime
+TABLES["floats"] = TABLES["lfw"]  # on the portable runtime
+
+
+def shown(measured: dict[str, Rate]) -> str:
+    return "; ".join(f"{name} {each['rate']:.2%} ({each['count']} of {each['of']})" for name, each in measured.items())
 
 
 def main() -> None:
-    tool = runpy.run_path(str(ROOT / "tools/open_set.py"))
-    for group in sys.argv[1:] or ROWS:
-        settings = {"weights_dir": ROOT / "weights", "runtime": "onnxruntime" if group == "floats" else "auto"}
+    for table in sys.argv[1:] or TABLES:
+        settings = {"weights_dir": ROOT / "weights", "runtime": "onnxruntime" if table == "floats" else "auto"}
         with tempfile.TemporaryDirectory() as folder, Server(folder, **settings) as server:
-            client = tool["Client"](server.url, ADMIN_KEY)
-            for row in ROWS[group]:
-                options = {name: value for name, value in row.items() if name != "data"}
-                print(group, row, tool["measure"](client, ROOT / "data" / row["data"], **options), flush=True)
+            for row in TABLES[table]:
+                site = server.new_site(cropped=False, pipeline=row.pipeline, target_fpir=row.target_fpir)
+                everyone = people_in(ROOT / "data" / row.data)
+                outcomes = measure(site, everyone, row.people, row.photos, row.rounds, row.train)
+                print(table, row, shown(rates(outcomes)), flush=True)
 
 
 if __name__ == "__main__":

@@ -1,16 +1,14 @@
-import runpy
-
 import pytest
 
-from tests.servers import ADMIN_KEY
+from benchmarks.open_set import measure, people_in, rates
 from tests.shared_data import shared
 
 
 @pytest.mark.parametrize(("pipeline", "identified", "accepted"), [("neural", 0.98, 0.005), ("classic", 0.8, 0.03)])
 def test_enrolled_people_are_named_and_strangers_are_not(neural_server, pipeline, identified, accepted):
-    tool = runpy.run_path(str(shared("tools/open_set.py")))
-    client = tool["Client"](neural_server.url, ADMIN_KEY)
-    rates = tool["measure"](client, shared("data/orl"), pipeline=pipeline, people=20, photos=5)
-    assert rates["identified"] >= identified
-    assert rates["fpir"] <= accepted
-    assert rates["misnamed"] == 0
+    site = neural_server.new_site(cropped=False, pipeline=pipeline)
+    measured = rates(measure(site, people_in(shared("data/orl")), people=20, photos=5))
+    assert (measured["identified"]["of"], measured["strangers_accepted"]["of"]) == (100, 200)
+    assert measured["identified"]["rate"] >= identified
+    assert measured["strangers_accepted"]["rate"] <= accepted
+    assert measured["misnamed"]["rate"] == 0
