@@ -1,4 +1,4 @@
-"""Compare candidates on one gallery, and keep the simplest unless another is really better."""
+"""Compares configurations on one gallery, and keeps the simplest unless another is clearly better."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -33,7 +33,7 @@ SHORTLIST = [
     ("pcr", "pixels", "threshold"),
     ("pcr", "pixels", "response"),
 ]
-SIGNIFICANCE = 0.2  # a site has a hundred probes or so: at this level, three gained and none lost will do
+SIGNIFICANCE = 0.2  # a site has about a hundred probes: at this level, three gained and none lost is significant
 QUICK_SAMPLE = Limit(people=2_000, photos=6_000)  # for methods whose cost is linear in the photos
 SAMPLE = Limit(people=200, photos=800)
 
@@ -44,7 +44,7 @@ class AutoParams:
 
 
 class Comparison(TypedDict):
-    """How one candidate fared. It has a report only if it was tried; otherwise `detail` says why not."""
+    """One configuration's result. It has a report only if it was tried; otherwise `detail` says why not."""
 
     method: str
     features: str
@@ -58,6 +58,8 @@ class Comparison(TypedDict):
 
 @dataclass(frozen=True)
 class Trial:
+    """A configuration that was cross-validated, with its results."""
+
     candidate: Candidate
     attempts: Attempts
     report: Report
@@ -66,14 +68,16 @@ class Trial:
 
 @dataclass(frozen=True)
 class Contest:
+    """The trials of one comparison, and the one that was chosen."""
+
     trials: list[Trial]
     winner: Trial
     comparison: dict[Candidate, Comparison]
 
 
 def shortlist(features: str | None, decision: str | None) -> list[Candidate]:
-    """The candidates worth trying, among those with the features and decision a caller insists on."""
-    Candidate.parse("plsr", features, decision=decision)  # takes every valid choice, so refuses only the others
+    """The configurations that `auto` tries, limited to the given `features` and `decision`."""
+    Candidate.parse("plsr", features, decision=decision)  # only to refuse an invalid choice
     return [
         Candidate.parse(method, its_features, decision=its_decision)
         for method, its_features, its_decision in SHORTLIST
@@ -82,7 +86,7 @@ def shortlist(features: str | None, decision: str | None) -> list[Candidate]:
 
 
 def refusals(candidates: Sequence[Candidate], photo_counts: Labels) -> dict[Candidate, Invalid]:
-    """Why each unsuitable candidate cannot be trained. If none can be, the first one's reason is raised."""
+    """Return why each unsuitable configuration cannot be trained. If none can be trained, raise the first reason."""
     reasons = {}
     for candidate in candidates:
         try:
@@ -101,7 +105,7 @@ def compare(
     progress: Progress,
     budget_seconds: float = float("inf"),
 ) -> Contest:
-    """Cross-validate each candidate that suits `gallery`, all on the same probes."""
+    """Cross-validate each configuration that suits `gallery`, all on the same probes, and choose one."""
     unsuitable = refusals(candidates, gallery.photo_counts)
     suitable = [candidate for candidate in candidates if candidate not in unsuitable]
     tested = gallery.sample(QUICK_SAMPLE if all(map(_is_quick, suitable)) else SAMPLE)
@@ -133,14 +137,14 @@ def compare(
 
 
 def choose(trials: Sequence[Trial], target_fpir: float) -> Trial:
-    """The first trial, unless others beat it: then the one of them that identifies most."""
+    """Return the first trial, unless others are clearly better: then the one of those that identifies most."""
     baseline, *others = trials
     better = [trial for trial in others if _beats(trial, baseline, target_fpir)]
     return max(better, key=lambda trial: trial.report["identified"]["count"], default=baseline)
 
 
 def _beats(trial: Trial, baseline: Trial, target_fpir: float) -> bool:
-    """It identifies more people than luck explains, and does not pay for them with wrong admissions."""
+    """Whether `trial` identifies significantly more probes, without accepting significantly more wrong ones."""
     if trial.report["too_small"]:
         return False
     for ours, theirs in (

@@ -1,4 +1,4 @@
-"""One fully specified way to recognise a gallery: whether it can be trained, and training it."""
+"""A method with its features, parameters and decision rule: checks it against a gallery, and trains it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -20,6 +20,8 @@ CALIBRATION_PROBES = 1_000  # enough strangers' photos to stop at
 
 @dataclass(frozen=True)
 class Candidate:
+    """Everything that is needed to train one model."""
+
     method: Method[Any]
     features: str
     params: Any  # an instance of `method.params`
@@ -33,7 +35,7 @@ class Candidate:
         params: Mapping[str, Any] | None = None,
         decision: str | None = None,
     ) -> Self:
-        """Fill in the defaults, and refuse what no gallery could make right."""
+        """Build one from a caller's text and JSON, with defaults for the rest. Raise `Invalid` on a bad choice."""
         chosen = method_named(method)
         if features is not None and features not in chosen.limits:
             raise Invalid("invalid_params", f"The features of {method} must be one of: {', '.join(chosen.limits)}.")
@@ -50,14 +52,14 @@ class Candidate:
 
     @property
     def is_stored_templates(self) -> bool:
-        """Whether this is what an untrained gallery does anyway, so that there is nothing to fit."""
+        """Whether this is what an untrained gallery uses, so that there is nothing to fit."""
         return (self.method.name, self.features) == ("template", "embedding")
 
     def __str__(self) -> str:
         return f"{self.method.name} on {self.features}" + (", response rule" if self.decision == "response" else "")
 
     def check(self, photo_counts: Labels) -> None:
-        """Refuse a gallery, given as each person's number of photos, that is too small or too large."""
+        """Raise `Invalid` if a gallery is too small or too large. `photo_counts` has each person's number of photos."""
         method, people = self.method, len(photo_counts)
         needed = response.MIN_PEOPLE if self.decision == "response" else method.min_people
         if people < needed:
@@ -83,6 +85,7 @@ class Candidate:
             method.check(self.params, photo_counts)
 
     def train(self, samples: Samples, labels: Labels) -> Recogniser:
+        """Train on `samples` and their (photos,) labels. Under the response rule, also calibrate its threshold."""
         recogniser = self._fit(samples, labels)
         if self.decision == "threshold":
             return recogniser

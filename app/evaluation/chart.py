@@ -1,4 +1,4 @@
-"""Just enough SVG for lines, bars and axes, so that a report needs no script, file or plotting library."""
+"""A small SVG writer for lines, bars and axes, so that a report needs no script or plotting library."""
 
 import math
 from collections.abc import Mapping, Sequence

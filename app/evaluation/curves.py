@@ -1,4 +1,4 @@
-"""What a set of attempts says beyond the one threshold that was used."""
+"""The data of the plots: rank curve, error trade-off and score histogram."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,7 +18,7 @@ class TradeOff(TypedDict):
 
 
 class Histogram(TypedDict):
-    """Of the score that decides; `threshold` is the mean over the folds."""
+    """Counts of the score that is compared with the threshold. `threshold` is the mean over all probes."""
 
     edges: list[float]
     mated: list[int]
@@ -37,12 +37,13 @@ def curves(attempts: Attempts, people: int) -> Curves:
 
 
 def cmc(attempts: Attempts, people: int) -> list[float]:
+    """The cumulative match curve: the share of mated probes with the right person among the first 1, 2, ..."""
     ranks = attempts["rank"][attempts["mated"]]
     return [float(np.mean(ranks <= rank)) for rank in range(1, min(people, MAX_RANK) + 1)] if len(ranks) else []
 
 
 def trade_off(attempts: Attempts) -> TradeOff:
-    """Every fold's threshold moves by the same amount, so the report card's rates lie on this curve."""
+    """The error rates when all thresholds move by the same amount. The report card's rates lie on this curve."""
     mated = attempts["mated"]
     if mated.all() or not mated.any():
         return TradeOff(fpir=[], fnir=[])
@@ -57,6 +58,7 @@ def trade_off(attempts: Attempts) -> TradeOff:
 
 
 def histogram(attempts: Attempts) -> Histogram | None:
+    """Count the scores of mated probes and of strangers. None if there are no attempts."""
     if not len(attempts):
         return None
     scores, mated = attempts["score"], attempts["mated"]

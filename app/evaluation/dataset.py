@@ -18,8 +18,10 @@ SAMPLED_PHOTOS_EACH = 20  # so that a few much-photographed people do not fill a
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
+    """Labelled photos: their vectors, and a way to load their other features."""
+
     labels: Labels  # (photos,): any number for each person
-    vectors: Vectors  # (photos, 128): unit length, not centred
+    vectors: Vectors  # (photos, d): unit length, not centred
     prior: Prior
     load: Callable[[str, Rows], Samples]  # the "pixels" or "gabor" features of some rows
 
@@ -28,13 +30,13 @@ class Dataset:
         return np.unique(self.labels, return_counts=True)[1]
 
     def samples(self, features: str, rows: Rows | None = None) -> Samples:
-        """What a recogniser takes, for `rows` or for every photo."""
+        """The `features` of `rows`, or of every photo, in the form that a recogniser takes."""
         if rows is None:
             rows = np.arange(len(self.labels))
         return centred(self.vectors[rows], self.prior) if features == "embedding" else self.load(features, rows)
 
     def sample(self, limit: Limit) -> "Dataset":
-        """Everyone if they fit `limit`, else a fixed random choice of people. Its features are loaded only once."""
+        """Return all people if they fit `limit`, else a fixed random sample. Its features are loaded only once."""
         rows = np.arange(len(self.labels)) if limit.admits(self.photo_counts) else self._draw(limit)
         loaded = cache(lambda features: self.load(features, rows))
         return Dataset(self.labels[rows], self.vectors[rows], self.prior, lambda features, some: loaded(features)[some])

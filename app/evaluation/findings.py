@@ -37,11 +37,13 @@ class Findings(TypedDict):
 
 
 def results_of(contest: Contest) -> list[Result]:
+    """Each configuration's row of the comparison, with its plots' data."""
     drawn = {trial.candidate: curves(trial.attempts, trial.report["people"]) for trial in contest.trials}
     return [Result(**row, name=str(each), curves=drawn.get(each)) for each, row in contest.comparison.items()]
 
 
 def headline(findings: Findings) -> str:
+    """One sentence on the data and the target."""
     return (
         f"{findings['people']:,} people, {findings['photos']:,} photos, {findings['pipeline']} pipeline, "
         f"aiming to accept {100 * findings['target_fpir']:g}% of strangers."
@@ -49,7 +51,7 @@ def headline(findings: Findings) -> str:
 
 
 def notes(findings: Findings) -> list[str]:
-    """What a reader must know beside the table."""
+    """The remarks that are shown under the table."""
     chosen = next(result for result in findings["results"] if result["chosen"])
     report = chosen["report"]
     lines = [f"Pick {chosen['name']}: no other is clearly better.", *(report["notes"] if report else [])]

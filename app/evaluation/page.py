@@ -44,6 +44,7 @@ class Series:
 
 
 def page(findings: Findings) -> str:
+    """Render the findings as HTML."""
     series = [
         Series(result["name"], f"series{colour}", result["chosen"], result["report"], result["curves"])
         for result, colour in zip(findings["results"], cycle(range(len(COLOURS))))

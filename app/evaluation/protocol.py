@@ -1,4 +1,4 @@
-"""Open-set cross-validation: try a candidate on photos and people it has not seen, deciding as a door would."""
+"""Open-set cross-validation: tests a configuration on photos and people that it was not trained on."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 
 from app.evaluation.candidate import Candidate
 from app.evaluation.dataset import Dataset, Rows
+from app.recognition.acceptance import AcceptanceRule, Ruling
 from app.recognition.arrays import Labels, nth_photo, sum_by_person
 from app.recognition.decision import SAMPLE_SIZE, centred, estimate_strangers, unit
 
-FOLDS = 6  # everyone is a stranger in one, and gives up a different photo in each of the other five
-PROBES_EACH = 10  # of a stranger's photos: more of the same face tell little
+FOLDS = 6  # each person is a stranger in one fold, and has one photo held out in each of the other five
+PROBES_EACH = 10  # the most photos of one stranger that are used
 
 # One record for each probe.
 Attempts = NDArray[np.void]
@@ -30,12 +31,17 @@ ATTEMPT = np.dtype(
 
 @dataclass(frozen=True)
 class Fold:
+    """The rows of a dataset that are enrolled, and the rows that are then identified."""
+
     enrolled: Rows
     probes: Rows
 
 
 def split(labels: Labels) -> list[Fold]:
-    """No photo is a mated probe twice or a stranger's twice, and nobody gives up their only photo."""
+    """Divide photos into folds by their (photos,) labels.
+
+    A photo is at most once a mated probe and once a stranger's probe. A person's only photo is never a mated probe.
+    """
     rng = np.random.default_rng(0)
     _, person, counts = np.unique(labels, return_inverse=True, return_counts=True)
     nth = nth_photo(person, rng)
@@ -53,7 +59,7 @@ def split(labels: Labels) -> list[Fold]:
 
 
 def cross_validate(candidate: Candidate, dataset: Dataset, target_fpir: float) -> Iterator[Attempts]:
-    """Each fold's attempts. The probes and their order are the same for every candidate."""
+    """Yield each fold's attempts. The probes and their order are the same for every configuration."""
     for fold in split(dataset.labels):
         yield attempt(candidate, dataset, fold, target_fpir)
 
@@ -64,7 +70,7 @@ def attempt(candidate: Candidate, dataset: Dataset, fold: Fold, target_fpir: flo
     people, columns = np.unique(labels, return_inverse=True)
     sums = sum_by_person(dataset.vectors[fold.enrolled], columns).astype(np.float32)
     templates = centred(unit(sums), dataset.prior)
-    strangers = estimate_strangers(templates[:SAMPLE_SIZE], dataset.prior)
+    rule = AcceptanceRule.of(estimate_strangers(templates[:SAMPLE_SIZE], dataset.prior), len(people), target_fpir)
     similarities = dataset.samples("embedding", fold.probes) @ templates.T
 
     recogniser = None
@@ -72,27 +78,32 @@ def attempt(candidate: Candidate, dataset: Dataset, fold: Fold, target_fpir: flo
         recogniser = candidate.train(dataset.samples(candidate.features, fold.enrolled), labels)
     scores = recogniser.scores(dataset.samples(candidate.features, fold.probes)) if recogniser else similarities
     ranking = np.argsort(-scores, axis=1, kind="stable")
-    nominees = (np.arange(len(scores)), ranking[:, 0])
     is_right = people[ranking] == dataset.labels[fold.probes, None]
+    ranks = np.where(is_right.any(axis=1), is_right.argmax(axis=1) + 1, 0)
 
-    attempts = np.zeros(len(scores), ATTEMPT)
-    attempts["mated"] = is_right.any(axis=1)
-    attempts["rank"] = np.where(attempts["mated"], is_right.argmax(axis=1) + 1, 0)
-    if recogniser and recogniser.decision == "response":
-        attempts["score"] = scores[nominees]
-        attempts["threshold"] = recogniser.response_threshold(target_fpir)
-        attempts["guarded"] = similarities[nominees] < strangers.threshold(target_fpir, 1)
-    else:
-        attempts["score"] = similarities[nominees]
-        attempts["threshold"] = strangers.threshold(target_fpir, len(people))
-    attempts["accepted"] = (attempts["score"] >= attempts["threshold"]) & ~attempts["guarded"]
-    return attempts
+    records = []
+    for row, nominee in enumerate(ranking[:, 0]):
+        similarity = float(similarities[row, nominee])
+        if recogniser:
+            ruling = rule.for_model(recogniser, float(scores[row, nominee]), similarity)
+        else:
+            ruling = rule.for_closest(similarity)
+        records.append(_record(int(ranks[row]), ruling))
+    return np.array(records, ATTEMPT)
+
+
+def _record(rank: int, ruling: Ruling) -> tuple[bool, int, float, float, bool, bool]:
+    """One row of ATTEMPT."""
+    if ruling.response_threshold is None:
+        return rank > 0, rank, ruling.similarity, ruling.threshold, False, ruling.accepted
+    return rank > 0, rank, ruling.score, ruling.response_threshold, not ruling.is_similar_enough, ruling.accepted
 
 
 def joined(folds: list[Attempts]) -> Attempts:
+    """Join several folds' attempts into one array."""
     return np.concatenate([np.zeros(0, ATTEMPT), *folds])
 
 
 def identified(attempts: Attempts) -> NDArray[np.bool_]:
-    """Which probes were let in under their own name."""
+    """Which probes were accepted under the right name."""
     return np.asarray(attempts["accepted"] & (attempts["rank"] == 1))

@@ -1,4 +1,4 @@
-"""The report card: what cross-validation found, and how far to trust it."""
+"""The report card: the rates that cross-validation measured, with their intervals."""
 
 import math
 
@@ -85,10 +85,12 @@ def report_card(attempts: Attempts, tested: Dataset, gallery: Dataset, target_fp
 
 
 def percent(measured: Rate) -> str:
+    """Format a rate as a percentage, or "-" if nothing was tried."""
     return "-" if measured["rate"] is None else f"{measured['rate']:.1%}"
 
 
 def rate(outcomes: NDArray[np.bool_]) -> Rate:
+    """The share of true values in `outcomes`, with its 95% Wilson interval."""
     count, total = int(outcomes.sum()), len(outcomes)
     if not total:
         return Rate(count=0, of=0, rate=None, low=0.0, high=1.0)

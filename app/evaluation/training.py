@@ -28,6 +28,8 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Trained:
+    """A trained model, with what is recorded about it."""
+
     recogniser: Recogniser | None  # None when the gallery's stored templates are the model
     method: str
     features: str
@@ -39,12 +41,13 @@ class Trained:
 
 
 def check(recipe: Recipe, photo_counts: Labels) -> None:
-    """Refuse at once whatever `train` would refuse, knowing only each person's number of photos."""
+    """Raise the `Invalid` that `train` would raise, using only each person's number of photos."""
     candidates, _ = _plan(recipe)
     refusals(candidates, photo_counts)
 
 
 def train(recipe: Recipe, dataset: Dataset, target_fpir: float, progress: Progress) -> Trained:
+    """Cross-validate what `recipe` asks for, then train the chosen configuration on all of `dataset`."""
     candidates, budget_seconds = _plan(recipe)
     contest = compare(
         candidates, dataset, target_fpir, lambda done, doing: progress(done * TESTING_SHARE, doing), budget_seconds

@@ -1,1 +1,31 @@
-"""From arrays to scores and decisions, with no I/O."""
+"""From arrays to scores and decisions. It uses only numpy and scipy, and does no I/O.
+
+- Deciding: `decision` (similarity and thresholds), `acceptance` (the rule), `response` (the paper's own threshold).
+- Methods: `method` (the interface), `methods` (the registry), `recogniser` (a trained model), `params`.
+- Their arithmetic: `template`, `regression`, `discriminant` and `collaborative`, built on `subspace`, `coding`,
+  `patches`, `pixels` and `arrays`.
+"""
+
+from app.recognition.acceptance import AcceptanceRule, Ruling
+from app.recognition.decision import Prior, Strangers, centred, estimate_strangers, template_of
+from app.recognition.method import Fit, Limit, Method
+from app.recognition.methods import METHODS, method_named
+from app.recognition.params import About
+from app.recognition.recogniser import Recogniser
+
+__all__ = [
+    "METHODS",
+    "About",
+    "AcceptanceRule",
+    "Fit",
+    "Limit",
+    "Method",
+    "Prior",
+    "Recogniser",
+    "Ruling",
+    "Strangers",
+    "centred",
+    "estimate_strangers",
+    "method_named",
+    "template_of",
+]

@@ -17,20 +17,23 @@ BATCH = 64  # probes scored at a time, which bounds a method's working memory
 
 
 def unit_rows(rows: Matrix) -> Matrix:
-    """Scale along the last axis to length one, keeping the precision; zero stays zero."""
+    """Scale (..., d) `rows` to length one along the last axis. The dtype is kept, and zero stays zero."""
     scaled: Matrix = rows / np.maximum(np.linalg.norm(rows, axis=-1, keepdims=True), TINY)
     return scaled
 
 
 def sum_by_person(rows: Matrix, labels: Labels) -> Matrix:
-    """Y'X for the one-hot Y of `labels` (0, 1, ...), without building Y: (photos, d) -> (people, d)."""
+    """Add up each person's rows: (photos, d) -> (people, d). `labels` are (photos,), numbered from 0.
+
+    This is Y'X for the one-hot matrix Y, without building Y.
+    """
     photos = np.arange(len(labels))
     sums: Matrix = scipy.sparse.csr_array((np.ones(len(labels), rows.dtype), (labels, photos))) @ rows
     return sums
 
 
 def nth_photo(labels: Labels, rng: np.random.Generator) -> Labels:
-    """Number each person's photos 0, 1, ... in a random order."""
+    """Number each person's photos 0, 1, ... in a random order: (photos,) labels -> (photos,) numbers."""
     shuffled = np.lexsort((rng.random(len(labels)), labels))
     ordered = labels[shuffled]
     nth = np.empty(len(labels), np.int64)
@@ -39,4 +42,5 @@ def nth_photo(labels: Labels, rng: np.random.Generator) -> Labels:
 
 
 def in_batches(score: Callable[[Samples], Matrix], samples: Samples) -> Matrix:
+    """Call `score` on BATCH samples at a time, and join the results into one (probes, people) matrix."""
     return np.concatenate([score(samples[start : start + BATCH]) for start in range(0, len(samples), BATCH)])

@@ -1,7 +1,7 @@
-"""Collaborative representation (Zhu, Zhang, Hu and Shiu): write a probe as a ridge combination of everyone's photos,
-and see whose share of that combination explains it best.
+"""The solver of collaborative representation (Zhu, Zhang, Hu and Shiu, equations 1 and 2).
 
-In the paper's letters, y is the probe, the columns of M are the photos, and rho = (M'M + lambda I)^-1 M'y.
+A probe y is written as a combination of all photos, the columns of M: rho = (M'M + lambda I)^-1 M'y. The closest person
+is the one with the smallest residual r_k = |y - M_k rho_k| / |rho_k|, where M_k and rho_k belong to person k.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,10 @@ FLAT = 1e-3  # a shorter vector is rounding error, which must not be scaled up t
 
 
 class Roster:
-    """Orders the photos so that people with equally many form one (photo, person) block, and need no loop."""
+    """An order of the photos in which people with the same number of photos form one block.
+
+    Each block is then one array operation, with no loop over people.
+    """
 
     def __init__(self, labels: Labels) -> None:
         counts = np.bincount(labels)
@@ -26,7 +29,7 @@ class Roster:
         self.people = np.argsort(counts, kind="stable")  # the label of each block's people, block after block
 
     def blocks(self, values: Matrix) -> list[Matrix]:
-        """(..., photos) in this order, as one (..., photos each, people) view for each block."""
+        """Split (..., photos) `values`, in this order, into one (..., photos each, people) view for each block."""
         return [
             values[..., start:end].reshape(*values.shape[:-1], each, -1)
             for start, end, each in zip([0, *self._ends], self._ends, self._photos_each, strict=False)
@@ -34,10 +37,10 @@ class Roster:
 
 
 class Coder:
-    """Solves for a stack of dictionaries, each (d, photos) in the roster's order and not yet normalised.
+    """Solves the ridge problem for a stack of dictionaries, each (d, photos), in the roster's order, not normalised.
 
-    It keeps only what is smaller than they are, and is handed them again with the probes: overlapping patches can
-    then be views of the same images.
+    It does not keep the dictionaries. The caller passes them again with the probes, so that overlapping patches can be
+    views of the same images.
     """
 
     def __init__(self, dictionaries: Sequence[Matrix], roster: Roster, ridge: float, remove_mean: bool) -> None:
@@ -55,9 +58,9 @@ class Coder:
         self._own_grams = [np.einsum("sdik,sdjk->sijk", own, own) for own in roster.blocks(m.astype(np.float32))]
 
     def fitness(self, dictionaries: Sequence[Matrix], probes: Matrix) -> Matrix:
-        """(stack, probes, d) -> (stack, probes, people), in the roster's order.
+        """Score (stack, probes, d) `probes`; return (stack, probes, people), in the roster's order.
 
-        It is |rho_k|^2 / |y - M_k rho_k|^2, the paper's r_k upside down, so a flat probe fits everyone at zero.
+        The score is 1 / r_k^2 = |rho_k|^2 / |y - M_k rho_k|^2. A flat probe scores zero for everyone.
         """
         y = self._level(probes.astype(np.float64))  # the inverse would magnify any mean left by rounding
         y = (y * _reciprocal_lengths(y)[..., None]).astype(np.float32)
@@ -71,7 +74,7 @@ class Coder:
         return np.concatenate(list(blocks), axis=2)
 
     def _correlate(self, dictionaries: Sequence[Matrix], vectors: Matrix) -> Matrix:
-        """M'v. Where v has no mean, it makes no difference that the dictionaries still have theirs."""
+        """M'v. If v has zero mean, the result is the same as with zero-mean dictionaries."""
         products = np.empty((*vectors.shape[:2], self._scales.shape[2]), np.float32)
         for v, dictionary, product in zip(vectors, dictionaries, products, strict=True):
             np.matmul(v, dictionary, out=product)

@@ -1,6 +1,6 @@
 """Collaborative representation of the whole face (CRC), by patches (PCRC) and by patches of seven sizes (MSPCRC).
 
-A model stores the gallery's faces, which are far smaller than what is solved from them on loading.
+A model stores the gallery's faces. The solved matrices are much larger, so they are computed when it is loaded.
 """
 
 from dataclasses import dataclass
@@ -41,13 +41,16 @@ class PatchParams:
     neighbours: Annotated[int, About("Add the patches up to this many pixels away to each dictionary.", 0, 3)] = 0
 
     def faces(self, crops: Samples) -> Matrix:
+        """Resize (photos, height, width) crops to (photos, size, size), and take the logarithm if asked."""
         faces = resized(crops, self.size)
         return (np.log(faces + SHADOW) if self.logarithm else faces).astype(np.float32)
 
     def grid(self, patch: int) -> Grid:
+        """The positions of patches that are `patch` pixels a side."""
         return Grid(self.size, patch, self.step or patch // 2)
 
     def scaled(self, paper_patch: int) -> int:
+        """Convert a patch size for the paper's 32x32 faces to one for `size`."""
         return round(paper_patch * self.size / PAPER_SIZE)
 
 
@@ -58,6 +61,7 @@ class PcrcParams(PatchParams):
     ] = None
 
     def patches(self, photo_counts: Labels) -> list[int]:
+        """The one patch size, in pixels."""
         return [self.patch or self.scaled(8 if photo_counts.max() == 1 else 10)]
 
 
@@ -71,14 +75,17 @@ class MspcrcParams(PatchParams):
     ] = 3
 
     def patches(self, photo_counts: Labels) -> list[int]:
+        """The seven patch sizes, in pixels."""
         return [self.scaled(patch) for patch in SCALES]
 
 
 def fit_crc(samples: Samples, labels: Labels, params: CrcParams) -> Fit:
+    """Keep the samples as (photos, d) unit vectors, with their (photos,) labels."""
     return Fit({"photos": unit_rows(as_vectors(samples, params)).astype(np.float32), "labels": labels})
 
 
 def load_crc(arrays: Arrays, params: CrcParams) -> Scorer:
+    """Return a scorer, probes -> (probes, people), that gives 1 / (1 + r_k) for the residual r_k of equation 1."""
     roster = Roster(arrays["labels"])
     dictionary = [arrays["photos"][roster.order].T]
     coder = Coder(dictionary, roster, params.ridge, remove_mean=False)
@@ -92,16 +99,19 @@ def load_crc(arrays: Arrays, params: CrcParams) -> Scorer:
 
 
 def fit_pcrc(samples: Samples, labels: Labels, params: PcrcParams) -> Fit:
+    """Keep the (photos, height, width) crops as (photos, size, size) faces, with their labels and the patch size."""
     patches = params.patches(np.bincount(labels))
     return Fit(_gallery(samples, labels, patches, params), {"patch": patches[0]})
 
 
 def load_pcrc(arrays: Arrays, params: PcrcParams) -> Scorer:
+    """Return a scorer, crops -> (probes, people), that gives each person's share of the patches' votes (equation 2)."""
     (scale,) = _scales(arrays, params)
     return lambda samples: scale.vote_shares(params.faces(samples))
 
 
 def fit_mspcrc(samples: Samples, labels: Labels, params: MspcrcParams) -> Fit:
+    """As `fit_pcrc` for seven patch sizes, and learn their (7,) weights from held-out photos (equations 4 and 8)."""
     counts = np.bincount(labels)
     patches = params.patches(counts)
     gallery = _gallery(samples, labels, patches, params)
@@ -116,6 +126,7 @@ def fit_mspcrc(samples: Samples, labels: Labels, params: MspcrcParams) -> Fit:
 
 
 def load_mspcrc(arrays: Arrays, params: MspcrcParams) -> Scorer:
+    """Return a scorer, crops -> (probes, people), that gives the weighted sum of the scales' votes."""
     used = arrays["weights"] > 0
     weights = arrays["weights"][used].astype(np.float32)
     scales = _scales(arrays | {"patches": arrays["patches"][used]}, params)
@@ -132,10 +143,11 @@ def load_mspcrc(arrays: Arrays, params: MspcrcParams) -> Scorer:
 
 
 def scale_weights(decisions: Matrix) -> Matrix:
-    """The w >= 0 with sum 1 that minimises |1 - Dw|^2, for (photos, scales) D of +1 where right and -1 where wrong.
+    """Return the (scales,) weights w >= 0 with sum 1 that minimise |1 - Dw|^2: the paper's equation 8.
 
-    This is the paper's equation 8. Its equation 10 softens the sum, and gives all zeros on a hard gallery. With the
-    sum exact the loss is |(1 - D)w|^2, which scales with w: so a soft sum finds the right direction after all.
+    `decisions` is the (photos, scales) matrix D of equation 4: +1 where a scale was right, and -1 where it was wrong.
+    Equation 10 is not used: it gives all zeros on a hard gallery. If the sum is 1, the loss equals |(1 - D)w|^2.
+    Scaling w only scales that loss, so it is enough to solve with a soft sum and then normalise.
     """
     scales = decisions.shape[1]
     system = np.vstack([1 - decisions, TIE_BREAK * np.eye(scales), np.ones(scales)])  # of equal fits, the most even

@@ -1,4 +1,4 @@
-"""The threshold that holds strangers to a stated rate, however large the gallery."""
+"""Similarity between faces, and the threshold at which a gallery accepts strangers at a stated rate."""
 
 from dataclasses import dataclass
 from statistics import NormalDist
@@ -16,7 +16,7 @@ SAME_PERSON_SDS = 4.0  # a pair this far above the rest is taken for one person 
 
 @dataclass(frozen=True)
 class Prior:
-    """What is assumed of a pipeline before the gallery has a say."""
+    """What is assumed about a pipeline's scores before any are measured in a gallery."""
 
     centre: Vectors  # the population's mean vector
     mean: float  # of the similarity between strangers
@@ -27,7 +27,7 @@ class Prior:
 
 @dataclass(frozen=True)
 class Strangers:
-    """How similar two different people are expected to be in one gallery."""
+    """The distribution of the similarity between two different people in one gallery."""
 
     mean: float
     sd: float
@@ -35,7 +35,10 @@ class Strangers:
     tail: float = 1.0
 
     def threshold(self, target_fpir: float, people: int) -> float:
-        """The similarity a stranger reaches, with any of `people` templates, at the rate `target_fpir`."""
+        """The similarity that a stranger reaches with any of `people` templates at the rate `target_fpir`.
+
+        It is mean + tail * sd * z, where a normal variable exceeds z with probability target_fpir / people.
+        """
         if not MIN_TARGET_FPIR <= target_fpir <= MAX_TARGET_FPIR:
             raise ValueError(f"target_fpir {target_fpir} is out of range")
         deviations = self.tail * -NormalDist().inv_cdf(target_fpir / max(people, 1))
@@ -43,25 +46,29 @@ class Strangers:
 
 
 def unit(vectors: Vectors) -> Vectors:
-    """Scale along the last axis to length one; zero stays zero."""
+    """Scale (..., d) `vectors` to length one along the last axis, as float32. Zero stays zero."""
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return np.asarray(vectors / np.maximum(lengths, 1e-12), dtype=np.float32)
 
 
 def template_of(vectors: Vectors) -> Vectors:
-    """One person's (photos, d) vectors as the (d,) template that is stored."""
+    """The (d,) template of one person: the unit mean of their (photos, d) vectors."""
     return unit(vectors.mean(axis=0))
 
 
 def centred(vectors: Vectors, prior: Prior) -> Vectors:
-    """Vectors or templates in the form whose dot product is the `similarity`."""
+    """Subtract the population mean from (..., d) vectors and scale to length one.
+
+    The dot product of two centred vectors is their `similarity`.
+    """
     return unit(vectors - prior.centre)
 
 
 def estimate_strangers(templates: Vectors, prior: Prior) -> Strangers:
-    """Blend the prior with the scores between centred (people, d) `templates`, at most SAMPLE_SIZE of them.
+    """Estimate the stranger scores from centred (people, d) `templates`, at most SAMPLE_SIZE of them.
 
-    The prior alone would not do: people at one site look alike to one camera.
+    The scores between them are blended with the prior. The prior alone is not enough, because people photographed by
+    one camera score higher with each other.
     """
     scores = _between_different_people(templates, prior)
     people = len(scores)
@@ -83,8 +90,8 @@ def _between_different_people(templates: Vectors, prior: Prior) -> Vectors:
     templates = templates[np.isfinite(templates).all(axis=1)]
     scores: Vectors = templates @ templates.T
     earlier = np.tri(len(scores), k=-1, dtype=bool)
-    # Measured from the gallery's own median, so that a site of look-alikes is not mistaken for one person.
-    # With under four people a single duplicate could be that median.
+    # The limit is relative to the gallery's median, so that many similar people are not taken for one person.
+    # With fewer than four people, one duplicate pair could be the median.
     usual = max(prior.mean, float(np.median(scores[earlier]))) if len(scores) >= 4 else prior.mean
     distinct = ~(earlier & (scores > usual + SAME_PERSON_SDS * prior.sd)).any(axis=1)
     return np.asarray(scores[np.ix_(distinct, distinct)])

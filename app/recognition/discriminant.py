@@ -1,4 +1,4 @@
-"""The regression paper's rivals: Fisherfaces (LDA) and its kernel form, generalised discriminant analysis."""
+"""The two methods that the regression paper compares with: Fisherfaces (LDA) and its kernel form (GDA)."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -39,9 +39,10 @@ class KernelDiscriminantParams(KernelParams, DiscriminantParams):
 
 
 def fisher_directions(gallery: Principal, params: DiscriminantParams) -> tuple[Matrix, dict[str, Any]]:
-    """The directions with most scatter between people for their scatter within, scaled to unit scatter within.
+    """Return the (rank, k) directions w that maximise w'S_b w / w'S_w w, and the model's details.
 
-    They are also those with most scatter between people for their total scatter, which here is diagonal.
+    S_b is the scatter between people and S_w the scatter within a person; each w has w'S_w w = 1. The same directions
+    maximise S_b against the total scatter, which is diagonal in principal coordinates.
     """
     whitening = 1 / np.sqrt(gallery.scatter + params.shrinkage * gallery.scatter.mean())
     means = gallery.sums / np.sqrt(gallery.photo_counts)[:, None] * whitening

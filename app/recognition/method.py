@@ -1,4 +1,4 @@
-"""The shape that every recognition method has."""
+"""The interface that every recognition method implements."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -12,6 +12,8 @@ Scorer = Callable[[Samples], Matrix]  # probes -> (probes, people); higher is cl
 
 @dataclass(frozen=True)
 class Fit:
+    """The result of training a method."""
+
     arrays: Arrays  # all that scoring needs; a stored format
     details: dict[str, Any] = field(default_factory=dict)  # JSON, for the model's record
 
@@ -24,12 +26,16 @@ class Limit:
     photos: int
 
     def admits(self, photo_counts: Labels) -> bool:
+        """Whether a gallery fits, given the (people,) number of photos of each person."""
         return len(photo_counts) <= self.people and int(photo_counts.sum()) <= self.photos
 
 
 @dataclass(frozen=True, eq=False)
 class Method(Generic[P]):
-    """A scorer is only ever built from a fit's arrays, so a reloaded model cannot differ from a fresh one."""
+    """A recognition method: `fit` trains it, and `load` builds a scorer from the trained arrays.
+
+    A scorer is always built by `load`, so a stored model scores exactly as a newly trained one does.
+    """
 
     name: str
     summary: str

@@ -1,4 +1,4 @@
-"""Every method, by name. A new one is a file that defines a `Method`, and a line here."""
+"""The registry of methods. To add one, define a `Method` in a new file and list it here."""
 
 from typing import Any
 
@@ -37,12 +37,14 @@ class MethodDescription(TypedDict):
 
 
 def method_named(name: str) -> Method[Any]:
+    """Return the method called `name`, or raise `Invalid`."""
     if name not in METHODS:
         raise Invalid("unknown_method", f"Unknown method {name!r}. Choose from: auto, {', '.join(METHODS)}.")
     return METHODS[name]
 
 
 def describe() -> list[MethodDescription]:
+    """Describe each method, with its limits and parameters, as JSON."""
     return [
         MethodDescription(
             name=method.name,

@@ -16,7 +16,7 @@ _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
 
 @dataclass(frozen=True)
 class About:
-    """Annotates a parameter; a number also gives its inclusive range."""
+    """A parameter's description and, for a number, its inclusive range."""
 
     description: str
     low: float = 0
@@ -56,7 +56,7 @@ class _Param:
 
 
 def parse_params(schema: type[P], given: Mapping[str, Any]) -> P:
-    """Check a caller's JSON against `schema`, and fill in the defaults."""
+    """Build the dataclass `schema` from a caller's JSON, with defaults for the rest. Raise `Invalid` on a bad value."""
     params = _params_of(schema)
     for name, value in given.items():
         if name not in params:
@@ -67,6 +67,7 @@ def parse_params(schema: type[P], given: Mapping[str, Any]) -> P:
 
 
 def describe_params(schema: type) -> list[ParamDescription]:
+    """Describe each field of the dataclass `schema`, as JSON."""
     return [
         ParamDescription(
             name=name,

@@ -19,17 +19,17 @@ class Grid:
 
     @property
     def offsets(self) -> list[int]:
-        """Along either side; the last patch is flush with the edge."""
+        """Where the patches start along one side. The last patch ends at the edge."""
         return [*range(0, self.size - self.patch, self.step), self.size - self.patch]
 
     def bytes_needed(self, photo_counts: Labels) -> int:
-        """What a `Scale` keeps: for each patch an inverse, every photo's length and every person's Gram matrix."""
+        """The memory of a `Scale`: for each patch, an inverse, each photo's length and each person's Gram matrix."""
         photos = int(photo_counts.sum())
         return 4 * len(self.offsets) ** 2 * (min(self.patch**2, photos) ** 2 + photos + int(np.sum(photo_counts**2)))
 
 
 class Album:
-    """A gallery's (photos, size, size) faces, laid out once for all scales."""
+    """A gallery's (photos, size, size) faces, in one memory layout that all scales share."""
 
     def __init__(self, faces: Matrix, labels: Labels, neighbours: int) -> None:
         # A patch's neighbours are the same patch of the shifted face.
@@ -42,6 +42,8 @@ class Album:
 
 
 class Scale:
+    """The solvers for all patches of one size."""
+
     def __init__(self, album: Album, grid: Grid, ridge: float, remove_mean: bool) -> None:
         self._album = album
         self._grid = grid
@@ -50,7 +52,10 @@ class Scale:
         }
 
     def vote_shares(self, faces: Matrix) -> Matrix:
-        """(probes, people): the share of a face's patches that vote for each person. Flat patches abstain."""
+        """(probes, size, size) -> (probes, people): the share of patches that vote for each person.
+
+        A patch votes for the person with the smallest residual (equation 2). A flat patch does not vote.
+        """
         pixels, people = _photos_last(faces), self._album.roster.people
         votes = np.zeros((len(faces), len(people)), np.float32)
         for top, coder in self._coders.items():

@@ -1,4 +1,4 @@
-"""Grey crops as the methods want them."""
+"""Turns grey crops into the vectors and small images that the methods take."""
 
 from dataclasses import dataclass
 from typing import Annotated, Literal
@@ -20,7 +20,7 @@ class VectorParams:
 
 
 def as_vectors(samples: Samples, params: VectorParams) -> Matrix:
-    """(photos, d): vectors as they are, crops normalised and flattened."""
+    """Return (photos, d) rows. Vectors pass unchanged; (photos, height, width) crops are normalised and flattened."""
     rows: Matrix = samples.reshape(len(samples), -1).astype(np.float64)
     if samples.ndim == 2:
         return rows
@@ -40,7 +40,7 @@ def _equalised(rows: Samples) -> Matrix:
 
 
 def resized(crops: Samples, size: int) -> Matrix:
-    """(photos, size, size), by a triangle filter that widens when reducing so as not to alias."""
+    """Resize (photos, height, width) crops to (photos, size, size), with an anti-aliasing triangle filter."""
 
     def weights(length: int) -> Matrix:
         scale = length / size

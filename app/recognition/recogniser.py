@@ -20,7 +20,7 @@ _FITTED = "fitted_"
 
 @dataclass(frozen=True, eq=False)
 class Recogniser:
-    """Immutable, so any number of threads may score at once."""
+    """A trained method. It is immutable, so several threads may score at once."""
 
     method: Method[Any]
     features: str
@@ -33,12 +33,16 @@ class Recogniser:
 
     @classmethod
     def train(cls, method: Method[Any], features: str, params: Any, samples: Samples, labels: Labels) -> Self:
+        """Fit `method` to `samples`, which are (photos, d) vectors or (photos, height, width) crops.
+
+        `labels` are (photos,), with any integer for each person.
+        """
         people, columns = np.unique(labels, return_inverse=True)
         fit = method.fit(samples, columns, params)
         return cls(method, features, params, people.astype(np.int64), fit, method.load(fit.arrays, params))
 
     def scores(self, samples: Samples) -> Matrix:
-        """(probes, people); higher is closer."""
+        """Score samples shaped like those in training. Return (probes, people); higher is closer."""
         return in_batches(self.scorer, samples) if len(samples) else np.zeros((0, len(self.people)), np.float32)
 
     def response_threshold(self, target_fpir: float) -> float:
@@ -62,6 +66,7 @@ class Recogniser:
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Self:
+        """Load a model from the result of `to_arrays`."""
         header = json.loads(arrays["header"].item())
         method = method_named(header["method"])
         params = method.params(**header["params"])

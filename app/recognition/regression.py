@@ -1,7 +1,8 @@
 """Regression on one-hot responses (Štruc, Mihelič, Gajšek and Pavešić): PCR, PLSR and their kernel forms.
 
-A response has one number per person, yet only cosines between responses are ever needed. So a solver returns not
-the coefficients B but a factor of BB', which keeps every cosine and is no wider than the number of components.
+The response to a face z is zB, with one number for each person. The score is the cosine between two responses
+(equation 3), which depends only on BB'. So a solver returns a factor F with FF' = BB' instead of B. It has at most one
+column for each component, however many people there are.
 """
 
 from dataclasses import dataclass
@@ -50,7 +51,10 @@ class KernelRegressionParams(KernelParams, RegressionParams):
 
 
 def principal_components(gallery: Principal, params: RegressionParams) -> tuple[Matrix, dict[str, Any]]:
-    """B = (Z'Z)^-1 Z'Y over the leading components; the paper drops the second transpose."""
+    """PCR (section II.A): return the (rank, k) factor of B = (Z'Z)^-1 Z'Y, and the model's details.
+
+    Only the leading components are used. The paper's formula lacks the second transpose.
+    """
     scatter = _shrunk(gallery.scatter, params)
     components = min(params.components or len(scatter), len(scatter))
     coefficients = _narrow(gallery.sums.T) / scatter[:, None]
@@ -59,10 +63,11 @@ def principal_components(gallery: Principal, params: RegressionParams) -> tuple[
 
 
 def partial_least_squares(gallery: Principal, params: RegressionParams) -> tuple[Matrix, dict[str, Any]]:
-    """What NIPALS converges to, from Z'Z and Z'Y alone and with no random start.
+    """PLSR (section II.A): return the (rank, k) factor of the coefficients B, and the model's details.
 
-    Deflating Z'Y is the same as deflating Z and Y (Dayal and MacGregor 1997). In a kernel's coordinates this is
-    Rosipal and Trejo's kernel PLS; the kernel NIPALS printed in the paper never uses Y.
+    The result is the one that NIPALS converges to, computed from Z'Z and Z'Y with no random start. Deflating Z'Y is the
+    same as deflating Z and Y (Dayal and MacGregor 1997). In a kernel's coordinates this is Rosipal and Trejo's kernel
+    PLS. The kernel NIPALS printed in the paper is not used, because it ignores Y.
     """
     scatter = _shrunk(gallery.scatter, params)
     wanted = params.components or min(2 * len(gallery.sums), MAX_DEFAULT_LATENT_VECTORS)

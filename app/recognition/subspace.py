@@ -1,7 +1,7 @@
-"""What the regressions and discriminants share: project a face, then take its cosine to each person's mean.
+"""The steps that regressions and discriminants share: project a face, and take the cosine to each person's mean.
 
-Each of them is a `Solver`, which sees the gallery in principal coordinates. Give it the principal coordinates of a
-kernel's feature space instead, and it is that method's kernel form.
+Each method is a `Solver`, which gets the gallery in principal coordinates. With the principal coordinates of a kernel's
+feature space, the same solver gives the method's kernel form.
 """
 
 from collections.abc import Callable
@@ -43,6 +43,7 @@ Solver = Callable[[Principal, V], tuple[Matrix, dict[str, Any]]]  # -> a (rank, 
 
 
 def fit_linear(solve: Solver[V], samples: Samples, labels: Labels, params: V) -> Fit:
+    """Train `solve` on the samples. The arrays are `mean` (d,), `projection` (d, k) and `templates` (people, k)."""
     x = as_vectors(samples, params)
     mean = x.mean(axis=0)
     x -= mean
@@ -57,6 +58,8 @@ def fit_linear(solve: Solver[V], samples: Samples, labels: Labels, params: V) ->
 
 
 def load_linear(arrays: Arrays, params: VectorParams) -> Scorer:
+    """Return a scorer, probes -> (probes, people): the cosine of the projected probe to each template (equation 3)."""
+
     def scores(samples: Samples) -> Matrix:
         x = as_vectors(samples, params).astype(np.float32)
         return _cosines((x - arrays["mean"]) @ arrays["projection"], arrays["templates"])
@@ -65,6 +68,10 @@ def load_linear(arrays: Arrays, params: VectorParams) -> Scorer:
 
 
 def fit_kernel(solve: Solver[Any], samples: Samples, labels: Labels, params: KernelParams) -> Fit:
+    """Train `solve` on the eigenvectors of the centred (photos, photos) kernel matrix (equation 1).
+
+    The main arrays are `photos` (photos, d), `coefficients` (photos, k) and `templates` (people, k).
+    """
     x = as_vectors(samples, params).astype(np.float32)  # as stored, so that scoring sees the same kernel
     exact = x.astype(np.float64)
     sigma = params.width * _median_distance(exact)
@@ -77,6 +84,7 @@ def fit_kernel(solve: Solver[Any], samples: Samples, labels: Labels, params: Ker
 
 
 def load_kernel(arrays: Arrays, params: KernelParams) -> Scorer:
+    """As `load_linear`, but it projects the probe's centred kernel row."""
     photos = arrays["photos"].astype(np.float64)
 
     def scores(samples: Samples) -> Matrix:
@@ -88,7 +96,7 @@ def load_kernel(arrays: Arrays, params: KernelParams) -> Scorer:
 
 
 def spectrum(symmetric: Matrix) -> tuple[Matrix, Matrix]:
-    """The positive eigenvalues, largest first, and their eigenvectors as columns."""
+    """Return the positive eigenvalues of an (n, n) matrix, largest first, and their (n, rank) eigenvectors."""
     values, vectors = np.linalg.eigh(symmetric)
     kept = np.flatnonzero(values > max(values.max(initial=0) * RANK_TOLERANCE, TINY))[::-1]
     return values[kept], vectors[:, kept]

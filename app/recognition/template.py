@@ -10,10 +10,13 @@ _WIDE = Limit(people=5_000, photos=10_000)
 
 
 def fit(samples: Samples, labels: Labels, params: VectorParams) -> Fit:
+    """Compute `templates` (people, d): the unit mean of each person's samples."""
     return Fit({"templates": unit_rows(sum_by_person(as_vectors(samples, params), labels)).astype(np.float32)})
 
 
 def load(arrays: Arrays, params: VectorParams) -> Scorer:
+    """Return a scorer, probes -> (probes, people), that gives the cosine to each template."""
+
     def scores(samples: Samples) -> Matrix:
         cosines: Matrix = unit_rows(as_vectors(samples, params)).astype(np.float32) @ arrays["templates"].T
         return cosines

@@ -1,0 +1,58 @@
+"""Whether a nominee is accepted. Doors and report cards both decide with this rule."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from app.recognition.decision import Strangers
+from app.recognition.recogniser import Recogniser
+
+
+@dataclass(frozen=True)
+class Ruling:
+    """A nominee's scores, and the thresholds that they were compared with."""
+
+    similarity: float
+    threshold: float
+    score: float  # on the scale of the method that chose the nominee
+    response_threshold: float | None = None  # for `score`; only under the response rule
+
+    @property
+    def is_similar_enough(self) -> bool:
+        return self.similarity >= self.threshold
+
+    @property
+    def accepted(self) -> bool:
+        """False if a score is not a number."""
+        return self.is_similar_enough and (self.response_threshold is None or self.score >= self.response_threshold)
+
+
+@dataclass(frozen=True)
+class AcceptanceRule:
+    """The thresholds of one gallery at one target."""
+
+    target_fpir: float
+    threshold: float
+    verify_threshold: float
+
+    @classmethod
+    def of(cls, strangers: Strangers, people: int, target_fpir: float) -> Self:
+        """The rule for a gallery of `people` templates."""
+        return cls(target_fpir, strangers.threshold(target_fpir, people), strangers.threshold(target_fpir, 1))
+
+    def for_closest(self, similarity: float) -> Ruling:
+        """Decide on a nominee who was found by comparing templates."""
+        return Ruling(similarity, self.threshold, similarity)
+
+    def for_claimed(self, similarity: float) -> Ruling:
+        """Decide on the one person whom a probe claims to be."""
+        return Ruling(similarity, self.verify_threshold, similarity)
+
+    def for_model(self, recogniser: Recogniser, score: float, similarity: float) -> Ruling:
+        """Decide on a nominee to whom `recogniser` gave `score`.
+
+        Normally only the similarity counts. Under the response rule the score must reach the model's own threshold,
+        and the similarity must reach that of verification.
+        """
+        if recogniser.decision == "response":
+            return Ruling(similarity, self.verify_threshold, score, recogniser.response_threshold(self.target_fpir))
+        return Ruling(similarity, self.threshold, score)
