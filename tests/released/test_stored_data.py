@@ -1,0 +1,106 @@
+"""What a release stored opens whole, and answers as it did."""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+
+import pytest
+from alembic import command
+from sqlalchemy import MetaData, func, insert, select
+
+from app.storage.database import Database, parse_url, sqlite_url
+from app.storage.migrate import alembic_config
+from tests.servers import expect
+from tests.shared_data import shared
+
+RELEASE, SCHEMA = "released/43ceca4", "0001"
+
+
+@pytest.fixture
+def recorded():
+    return json.loads(shared(f"{RELEASE}/expected.json").read_text())
+
+
+@pytest.fixture
+def released_file(tmp_path):
+    return shutil.copyfile(shared(f"{RELEASE}/facegate.db"), tmp_path / "released.db")
+
+
+@pytest.fixture
+def new_server(own_server, recorded):
+    settings = {"weights_dir": shared("weights"), "encryption_key": recorded["encryption_key"]}
+    return lambda **more: own_server(**settings, event_retention_days=0, **more)
+
+
+def assert_whole(server, recorded, released_file):
+    with closing(sqlite3.connect(released_file)) as original:
+        people = original.execute(
+            "SELECT galleries.name, external_id, subjects.name, badge, active,"
+            " (SELECT count(*) FROM photos WHERE subject_id = subjects.id)"
+            " FROM subjects JOIN galleries ON galleries.id = gallery_id"
+        ).fetchall()
+        models = original.execute("SELECT name, models.id FROM models JOIN galleries ON galleries.id = gallery_id")
+        models = models.fetchall()
+        events = original.execute("SELECT id, type FROM events WHERE gallery = 'default'").fetchall()
+    assert (len(people), len(models)) == (16, 4)
+
+    for gallery, subject, name, badge, active, photos in people:
+        export = server.site(gallery).read(f"/v1/subjects/{subject}/export")
+        assert [export["subject"][field] for field in ("name", "badge", "active")] == [name, badge, bool(active)]
+        assert (len(export["images"]), len(export["templates"])) == (photos, 1)
+
+    def answer(case, **options):
+        site = server.site(case["gallery"], cropped=False)
+        answer = site.identify(shared(f"data/{case['photo']}").read_bytes(), **options)
+        return case | {"decision": answer["decision"], "subject": answer["subject"]}
+
+    assert [answer(case) for case in recorded["answers"]] == recorded["answers"]
+    for gallery, model_id in models:
+        case = next(case for case in recorded["answers"] if case["gallery"] == gallery)
+        assert answer(case, model=model_id)["decision"] in ("match", "unknown")
+        assert server.site(gallery).read(f"/v1/models/{model_id}")["report"]["people"]
+
+    site = server.site()
+    assert set(events) <= {(event["id"], event["type"]) for event in site.items("/v1/events")}
+    assert "north door" in [key["name"] for key in site.items("/v1/keys")]
+    [webhook] = site.items("/v1/webhooks")
+    assert (webhook["url"], webhook["types"]) == ("http://relay:***@127.0.0.1:9/open", ["model.deleted"])
+    expect(site.post("/v1/subjects", json={"id": "after the upgrade"}), 201)
+
+
+def test_the_released_sqlite_file_opens(new_server, recorded, released_file):
+    server = new_server()
+    server.data_dir.mkdir()
+    shutil.copyfile(released_file, server.data_dir / "facegate.db")
+    assert_whole(server.start(), recorded, released_file)
+    assert server.command("compact").returncode == 0
+    assert not any(b"relay:secret" in file.read_bytes() for file in server.data_dir.glob("facegate.db*"))
+
+
+def test_the_released_backup_restores(new_server, new_database, recorded, released_file):
+    server = new_server(database_url=new_database())
+    restored = server.command("restore", shared(f"{RELEASE}/site.backup"))
+    assert restored.returncode == 0, restored.stderr
+    assert_whole(server.start(), recorded, released_file)
+
+
+def test_postgres_at_the_released_schema_migrates(new_server, postgres, recorded, released_file):
+    url = postgres.new_database()
+    with (
+        closing(Database(sqlite_url(released_file))) as released,
+        closing(Database(parse_url(url))) as database,
+        released.read() as source,
+        database.write() as target,
+    ):
+        command.upgrade(alembic_config(target), SCHEMA)
+        target.exec_driver_sql("SET LOCAL timezone = 'UTC'")
+        (old := MetaData()).reflect(source)
+        (new := MetaData()).reflect(target)
+        for table in new.sorted_tables:
+            rows = [dict(row) for row in source.execute(select(old.tables[table.name])).mappings()]
+            if rows and table.name != "alembic_version":
+                target.execute(insert(table), rows)
+                if "id" in table.c:
+                    target.execute(select(func.setval(f"{table.name}_id_seq", max(row["id"] for row in rows))))
+    assert_whole(new_server(database_url=url).start(), recorded, released_file)
