@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 from contextlib import ExitStack, closing
 from itertools import count
 
@@ -15,6 +16,13 @@ from tests.shared_data import shared
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_terminal_summary(terminalreporter):
+    """Give each reason for skipping once, with a count."""
+    reasons = Counter(report.longrepr[2] for report in terminalreporter.stats.get("skipped", []))
+    for reason, tests in reasons.most_common():
+        terminalreporter.write_line(f"{tests} skipped: {reason.removeprefix('Skipped: ')}")
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,10 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(os.environ.get("FACEGATE_TEST_DATA", Path(__file__).parents[2] / "shared")).resolve()
+from app.settings import Settings
+
+CHECKOUT = Path(__file__).parents[1]
+ROOT = Path(os.environ.get("FACEGATE_TEST_DATA", CHECKOUT.parent / "shared")).resolve()
 
 
 def missing(reason):
@@ -17,7 +20,15 @@ def missing(reason):
 
 def shared(relative):
     """The path of e.g. "data/orl" or "weights". Call it in a test or fixture, not on import."""
-    path = ROOT / relative
+    folder, _, rest = relative.partition("/")
+    path = (_weights_folder() if folder == "weights" else ROOT / folder) / rest
     if not path.exists():
-        missing(f"{relative} not found: point FACEGATE_TEST_DATA at the test data")
+        missing("the test data is missing: point FACEGATE_TEST_DATA at it (see docs/benchmarks.md)")
     return path
+
+
+def _weights_folder():
+    """The test data's weights, or else those that a server on this machine uses."""
+    settings = Settings()
+    folders = [ROOT / "weights", settings.weights_dir, settings.download_dir, CHECKOUT / "data" / "weights"]
+    return next((folder.resolve() for folder in folders if folder and any(folder.glob("*.onnx"))), folders[0])
