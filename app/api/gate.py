@@ -37,7 +37,8 @@ class Gate:
             self._bytes_held += size
 
         try:
-            yield Body(request.headers.get("content-type", ""), await read_body(request, MAX_UPLOAD_BYTES, hold))
+            data = await read_body(request, MAX_UPLOAD_BYTES, hold)
+            yield Body(request.headers.get("content-type", ""), data, request)
         finally:
             self._bytes_held -= held
 
@@ -63,10 +64,10 @@ def _overloaded() -> Unavailable:
     return Unavailable("overloaded", "Too many photos are waiting. Try again in a moment.")
 
 
-async def _body_in_turn(request: Request) -> AsyncIterator[Body]:
+async def body_in_turn(request: Request) -> AsyncIterator[Body]:
     gate: Gate = request.app.state.gate
     async with gate.receive(request) as body, gate.turn():
         yield body
 
 
-PhotoBody = Annotated[Body, Depends(_body_in_turn, scope="function")]
+PhotoBody = Annotated[Body, Depends(body_in_turn, scope="function")]

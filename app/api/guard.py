@@ -3,14 +3,19 @@
 import base64
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Annotated, Any
 
 import anyio
 from fastapi import Depends, Request, Response
 from fastapi.routing import APIRoute
 
-from app.api.bodies import with_checked_json
+from app.api.bodies import MAX_JSON_BYTES, read_body, with_checked_json
+from app.api.gate import body_in_turn
+from app.api.option_names import RouteNames
+from app.api.options import check_names, check_query
+from app.api.uploads import Body, field_names
 from app.errors import Forbidden, Unauthenticated, Unavailable
 from app.services.access import Caller, Role
 from app.services.container import Services
@@ -46,7 +51,7 @@ class Guard:
         request.state.key_id = caller.key_id
         services.rate_limits.spend(caller)
         caller.require(self.role)
-        return caller
+        return replace(caller, asked_at=request.state.arrived_at)
 
 
 class GuardedRoute(APIRoute):
@@ -57,12 +62,28 @@ class GuardedRoute(APIRoute):
             raise TypeError(f"{self.path} must take exactly one of Door, Enroller and Admin")
         return guards[0]
 
+    @cached_property
+    def names(self) -> RouteNames:
+        return RouteNames.of(self, self.guard.role)
+
+    async def admit(self, request: Request) -> Request:
+        """Check the key. Returns the request to carry on with."""
+        await self.guard.admit(request)
+        return request
+
     def get_route_handler(self) -> Handler:
-        handle, guard = super().get_route_handler(), self.guard
+        handle, _ = super().get_route_handler(), self.guard  # a route without a guard fails here, at start-up
+        reads_photos = any(each.call is body_in_turn for each in self.dependant.dependencies)
 
         async def guarded(request: Request) -> Response:
-            await guard.admit(request)
-            return await handle(await with_checked_json(request) if self.body_field else request)
+            request = await self.admit(request)
+            check_query(request)
+            if self.body_field:
+                request = await with_checked_json(request)
+            elif not reads_photos and ("content-length" in request.headers or "transfer-encoding" in request.headers):
+                unread = Body(request.headers.get("content-type", ""), await read_body(request, MAX_JSON_BYTES))
+                check_names(request, field_names(unread))
+            return await handle(request)
 
         return guarded
 

@@ -4,6 +4,7 @@ import logging
 import re
 import secrets
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from time import perf_counter
 
 from starlette.datastructures import Headers
@@ -39,6 +40,7 @@ class Observed:
         if scope["type"] != "http":
             return await self.app(scope, receive, send)
         started, status = perf_counter(), 0
+        scope.setdefault("state", {})["arrived_at"] = datetime.now(UTC)
         offered = Headers(scope=scope).get("x-request-id", "")
         request_id = offered if _REQUEST_ID.fullmatch(offered) else secrets.token_hex(8)
         token = logs.request_id.set(request_id)
@@ -67,6 +69,6 @@ class Observed:
         route = getattr(scope.get("route"), "path", "unmatched")
         self.metrics.observe_request(route, status, seconds)
         fields = {"method": scope["method"], "route": route, "status": status, "ms": round(seconds * 1000, 1)}
-        fields["key_id"] = scope.get("state", {}).get("key_id")
+        fields["key_id"] = scope["state"].get("key_id")
         quiet = route in _QUIET_ROUTES and status == 200
         log.log(logging.DEBUG if quiet else logging.INFO, "Request", extra={"fields": fields})

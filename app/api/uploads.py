@@ -3,18 +3,21 @@
 import base64
 import io
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
+from fastapi import Request
 from pydantic import ValidationError
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, FormParser, parse_options_header
 
 from app.api.bodies import MAX_UPLOAD_BYTES, parse_json
+from app.api.options import check_names, refuse_conflicts
 from app.api.problems import invalid_request
-from app.errors import Invalid, Malformed, TooLarge
+from app.errors import FacegateError, Invalid, Malformed, TooLarge
 from app.services.fields import Options
 
 MAX_PARTS = 100
@@ -23,7 +26,8 @@ MAX_OPTION_BYTES = 1024  # a longer part without a filename is an image that was
 T = TypeVar("T", bound=Options)
 
 _JSON = re.compile(rb"(\xef\xbb\xbf)?\s*\{")
-_FORM = re.compile(rb"\w{1,32}=")
+_FORM = re.compile(rb"[\w.%-]{1,32}=")
+_BASE64 = re.compile(rb'\s*"?(data:[^,]{0,100},|[\w+/-]{60})')
 _FROM_URL_SAFE = str.maketrans("-_", "+/")
 
 
@@ -31,6 +35,7 @@ _FROM_URL_SAFE = str.maketrans("-_", "+/")
 class Body:
     content_type: str
     data: bytes
+    request: Request | None = None  # that it came with
 
 
 @dataclass
@@ -38,6 +43,11 @@ class Upload:
     images: list[bytes] = field(default_factory=list)
     fields: dict[str, Any] = field(default_factory=dict)
     is_json: bool = False
+    sent: list[tuple[str, str]] = field(default_factory=list)  # a form's fields, repeats included
+
+    def add_fields(self, pairs: Iterable[tuple[str, str]]) -> None:
+        self.sent += pairs
+        self.fields.update(self.sent)
 
     def all_images(self) -> list[bytes]:
         if not self.images:
@@ -55,6 +65,13 @@ class Upload:
             raise Invalid(
                 "invalid_request", f"{unknown[0]}: this route takes only image, {', '.join(known.model_fields)}."
             )
+
+    def check_fields(self, request: Request | None, accepted: Iterable[str] = ()) -> None:
+        """Raise `Invalid` if a field that looks meant to count is not among the `accepted`, or has two values."""
+        accepted = set(accepted)
+        refuse_conflicts((name, value) for name, value in self.sent if name in accepted)
+        if request:
+            check_names(request, self.fields, accepted)
 
     def options(self, from_query: T, query: Mapping[str, str]) -> T:
         """The query's options, together with those beside the image."""
@@ -85,12 +102,22 @@ def unpack(body: Body, image_field: str = "image") -> Upload:
         upload = Upload(fields=parse_json(body.data), is_json=True)
     elif _FORM.match(body.data) and b"\0" not in body.data[:64]:  # a GIF or BMP header can read as `name=`
         _limit_parts(body.data.count(b"&") + body.data.count(b"%") // 1000)  # each escape costs a string too
-        upload = Upload(fields=dict(parse_qsl(body.data.decode(errors="replace"))))
+        upload = Upload()
+        upload.add_fields(parse_qsl(body.data.decode(errors="replace")))
+    elif _BASE64.match(body.data) and body.data.isascii():
+        return Upload([_from_base64(body.data.decode().strip().strip('"'))])
     else:
         return Upload([body.data] if body.data else [])
     encoded = upload.fields.pop(image_field, [])
     upload.images += map(_from_base64, encoded if isinstance(encoded, list) else [encoded])
     return upload
+
+
+def field_names(body: Body) -> list[str]:
+    """The names in a form or a JSON object. Any other body has none."""
+    with suppress(FacegateError):
+        return list(unpack(body).fields)
+    return []
 
 
 def _from_multipart(data: bytes, boundary: bytes, image_field: str) -> Upload:
@@ -123,7 +150,7 @@ def _from_multipart(data: bytes, boundary: bytes, image_field: str) -> Upload:
         elif name == image_field:
             upload.images.append(_from_base64(value.decode(errors="replace")))
         else:
-            upload.fields[name] = value.decode(errors="replace")
+            upload.add_fields([(name, value.decode(errors="replace"))])
     return upload
 
 

@@ -27,7 +27,7 @@ class Refused(FacegateError):
     @property
     def concerns_one_item(self) -> bool:
         """Whether it is worth going on to the next photo or person."""
-        return self.status in (400, 409, 413, 422) or self.code == "role_required"
+        return self.status in (400, 409, 413, 422) or self.code in ("role_required", "subject_not_found")
 
 
 @dataclass(frozen=True)

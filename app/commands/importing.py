@@ -16,6 +16,7 @@ from app.errors import FacegateError
 PHOTOS_A_REQUEST = 16  # a request keeps its turn at the server until it ends, and doors wait for the same turns
 
 Result = str | Refusal  # what became of one record or photo
+NO_RECORD = "no_record"
 
 
 @dataclass(frozen=True)
@@ -27,20 +28,19 @@ class Importer:
     reinstate: bool = False
 
     def run(self, intake: Intake, progress: Callable[[str, int, int], None]) -> dict[str, Any]:
-        # A first photo makes a record by itself, if an id is all there is to say.
-        records = [each.details for each in intake.people if each.details.model_fields_set != {"id"} or not each.photos]
         results: list[Result] = list(intake.refused)
         with ThreadPoolExecutor(self.parallel) as pool:
-            held_back = set()
-            for done, result in enumerate(pool.map(self._save, records), 1):
+            people = []
+            for done, (person, result) in enumerate(
+                zip(intake.people, pool.map(self._save, intake.people), strict=True), 1
+            ):
                 results.append(result)
-                if isinstance(result, Refusal):
-                    held_back.add(result.subject)
-                progress("Records", done, len(records))
+                if not isinstance(result, Refusal):
+                    people.append((person, result != NO_RECORD))
+                progress("Records", done, len(intake.people))
 
-            people = [person for person in intake.people if person.details.id not in held_back]
-            done, total = 0, sum(len(person.photos) for person in people)
-            for theirs in pool.map(self._enrol, people):
+            done, total = 0, sum(len(person.photos) for person, _ in people)
+            for theirs in pool.map(lambda each: self._enrol(*each), people):
                 results += theirs
                 progress("Photos", done := done + len(theirs), total)
 
@@ -54,13 +54,25 @@ class Importer:
             "skipped": intake.skipped,
         }
 
-    def _save(self, details: Details) -> Result:
+    def _save(self, person: Person) -> Result:
+        details = person.details
         try:
+            if person.photos and details.model_fields_set == {"id"}:  # a first usable photo makes such a record
+                return "unchanged" if self._exists(details.id) else NO_RECORD
             return self._create(details) or self._update(details)
         except Refused as refusal:
             if not refusal.concerns_one_item:
                 raise
             return Refusal(details.id, None, refusal.code, f"{refusal.detail} Their photos were not sent.")
+
+    def _exists(self, subject: str) -> bool:
+        try:
+            self.server.call("GET", _path_of(subject))
+        except Refused as refusal:
+            if refusal.code == "subject_not_found":
+                return False
+            raise
+        return True
 
     def _create(self, details: Details) -> Result | None:
         try:
@@ -72,7 +84,7 @@ class Importer:
         return "created"
 
     def _update(self, details: Details) -> Result:
-        path = f"/v1/subjects/{quote(details.id, safe='')}"
+        path = _path_of(details.id)
         record = self.server.call("GET", path)
         current = Details.model_validate({field: record[field] for field in Details.model_fields})
         changed = {field for field, value in details if value is not None and value != getattr(current, field)}
@@ -88,8 +100,8 @@ class Importer:
             self.server.call("PATCH", path, json={"active": True})
         return "updated" if changed else "unchanged"
 
-    def _enrol(self, person: Person) -> list[Result]:
-        """In order, since each photo is checked against those before it."""
+    def _enrol(self, person: Person, has_record: bool) -> list[Result]:
+        """Send one person's photos. A record that exists is never made again, in case it has just been erased."""
         subject = person.details.id
         results: list[Result] = []
         batch: list[tuple[Path, bytes]] = []
@@ -100,18 +112,27 @@ class Importer:
                 results.append(Refusal(subject, str(file), error.code, error.detail))
                 continue
             if len(batch) == PHOTOS_A_REQUEST or sum(len(each) for _, each in batch) + len(image) > MAX_REQUEST_BYTES:
-                results += self._send(subject, batch)
+                results += self._send(subject, batch, create=not has_record)
+                has_record = has_record or "stored" in results
                 batch = []
             batch.append((file, image))
-        return [*results, *self._send(subject, batch)] if batch else results
+        return [*results, *self._send(subject, batch, create=not has_record)] if batch else results
 
-    def _send(self, subject: str, batch: list[tuple[Path, bytes]]) -> Iterator[Result]:
-        query = {"subject": subject, "cropped": self.cropped, "force": self.force}
+    def _send(self, subject: str, batch: list[tuple[Path, bytes]], *, create: bool) -> Iterator[Result]:
+        query = {"subject": subject, "cropped": self.cropped, "force": self.force, "create": create}
         files = [("photo", ("photo", image)) for _, image in batch]
         try:
             photos = self.server.call("POST", "/v1/enroll", query=query, files=files)["photos"]
         except Refused as refusal:
-            if not (photos := refusal.extra["photos"]):
+            if refusal.code == "subject_not_found":
+                photos = [{"code": refusal.code, "detail": "They were erased or renamed during the import."}] * len(
+                    batch
+                )
+            elif not (photos := refusal.extra["photos"]):
                 raise
         for (file, _), photo in zip(batch, photos, strict=True):
             yield Refusal(subject, str(file), photo["code"], photo["detail"]) if photo["code"] else photo["status"]
+
+
+def _path_of(subject: str) -> str:
+    return f"/v1/subjects/{quote(subject, safe='')}"

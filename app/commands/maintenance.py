@@ -1,5 +1,7 @@
 """Commands that work on the data itself. They are safe beside a running service."""
 
+import signal
+import sys
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated
@@ -32,6 +34,7 @@ def backup(file: Annotated[Path, typer.Argument(help="A file that does not exist
     """Write everything to one file, encrypted if FACEGATE_ENCRYPTION_KEY is set."""
     from app.services.maintenance import open_existing, take_backup
 
+    _clean_up_when_stopped()
     with closing(open_existing(settings := Settings())) as database:
         counts = take_backup(database, settings, file)
     print(f"Wrote {_summary(counts)} to {file}.")
@@ -45,6 +48,7 @@ def restore(
     from app.services.maintenance import restore_backup
     from app.storage.opening import open_database
 
+    _clean_up_when_stopped()
     with closing(open_database(settings := Settings())) as database:
         counts = restore_backup(database, settings, file, replace=replace)
     print(f"Restored {_summary(counts)}. The backup's keys have replaced this database's.")
@@ -53,14 +57,21 @@ def restore(
 def compact() -> None:
     """Rewrite the SQLite file now, so that no trace of erased data is left. Doors wait meanwhile."""
     from app.services.maintenance import open_existing
+    from app.storage.scratch import sweep
     from app.storage.scrubbing import scrub
 
-    with closing(open_existing(Settings())) as database:
+    with closing(open_existing(settings := Settings())) as database:
+        sweep(database, settings.data_dir)
         if not database.sqlite_file:
             raise Unavailable("not_sqlite", "Postgres rewrites its own files: run VACUUM FULL there.")
         if not scrub(database, even_if_large=True):
             raise Unavailable("database_busy", "A backup or another erasure is under way. Try again when it ends.")
     print("Nothing that was erased is left in the database's files.")
+
+
+def _clean_up_when_stopped() -> None:
+    """By default SIGTERM ends the process at once, which would leave a working copy of the data behind."""
+    signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))
 
 
 def _summary(counts: dict[str, int]) -> str:

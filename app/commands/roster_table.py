@@ -1,15 +1,14 @@
 """A roster's rows, from CSV as spreadsheets save it."""
 
 import csv
-import difflib
 import io
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 
+from app.commands.roster_columns import may_restrict_entry
 from app.errors import Invalid
 
 _HEADINGS = {
@@ -22,10 +21,6 @@ _HEADINGS = {
     "valid_until": ("validuntil", "validto"),
 }
 _FIELD_OF = {heading: field for field, headings in _HEADINGS.items() for heading in headings}
-_ABOUT_ACCESS = re.compile(
-    r"a[ck]ti[vf]|valid|expir|status|suspend|enabled|disabled|blocked|revoked|terminat|access|until"
-    r"|^(start|end|leav(e|er|ing)|left|from|to)(date|on)?$"
-)
 _TO_SPACES = str.maketrans("\t\N{NO-BREAK SPACE}", "  ")
 _HEADER_WITHIN_ROWS = 10  # a title may come first
 
@@ -54,7 +49,8 @@ def read_table(file: Path) -> Table:
         raise roster_fault(file, f"it is not valid CSV ({error}). Look for a stray quotation mark") from None
     fields = [_field_of(heading) for heading in headings]
     ignored = [heading for heading, field in zip(headings, fields, strict=True) if heading and not field]
-    _check_headings(file, fields, ignored)
+    body = [(line, cells) for line, cells in body if [_field_of(cell) for cell in cells] != fields]  # repeated headers
+    _check_columns(file, headings, fields, [cells for _, cells in body])
 
     rows = []
     for line, cells in body:
@@ -62,7 +58,7 @@ def read_table(file: Path) -> Table:
         if any(at >= len(fields) for at, _, _ in filled):
             raise roster_fault(file, f"line {line} has more cells than the header. Put quotes around text with , or ;")
         details = {field: cell.translate(_TO_SPACES) for _, field, cell in filled if field and field != "photo"}
-        if filled and [_field_of(cell) for cell in cells] != fields:  # joined exports repeat their header
+        if filled:
             rows.append(Row(line, details, [cell for _, field, cell in filled if field == "photo"]))
     return Table(set(filter(None, fields)), ignored, rows)
 
@@ -103,18 +99,15 @@ def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     return ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader)
 
 
-def _check_headings(file: Path, fields: list[str | None], ignored: list[str]) -> None:
-    for field in _HEADINGS.keys() - {"photo"}:
-        if fields.count(field) > 1:
-            raise roster_fault(file, f"{fields.count(field)} columns give the {field}. Keep one")
-    for heading in ignored:
-        letters = _letters(heading)
-        if _ABOUT_ACCESS.search(letters) or difflib.get_close_matches(
-            letters, ("active", "validfrom", "validuntil"), cutoff=0.75
-        ):
+def _check_columns(file: Path, headings: list[str], fields: list[str | None], rows: list[list[str]]) -> None:
+    for single in _HEADINGS.keys() - {"photo"}:
+        if fields.count(single) > 1:
+            raise roster_fault(file, f"{fields.count(single)} columns give the {single}. Keep one")
+    for at, (heading, field) in enumerate(zip(headings, fields, strict=True)):
+        if not field and may_restrict_entry(heading, (row[at] for row in rows if at < len(row))):
             raise roster_fault(
                 file,
-                f'the column "{heading}" may say who can enter, and would be ignored. '
+                f'the column "{heading or at + 1}" may say who can enter, and would be ignored. '
                 "Name it active, valid_from or valid_until, or remove it",
             )
 

@@ -1,6 +1,7 @@
 """Who is calling, and what their key allows."""
 
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal, get_args
 
 from app.errors import Forbidden
@@ -18,6 +19,7 @@ class Caller:
     role: Role
     gallery: str | None = None  # the only one this key may use
     rate_limit: int = 0  # requests a minute; 0 for none
+    asked_at: datetime | None = None  # when the request arrived
 
     @property
     def is_admin(self) -> bool:

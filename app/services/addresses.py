@@ -1,5 +1,6 @@
 """Which addresses a webhook may have. Private ones are fine, since that is where door controllers live."""
 
+import re
 import socket
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
@@ -10,6 +11,22 @@ from app.errors import Invalid
 # Cloud metadata services that lie outside the link-local ranges.
 _METADATA = {ip_address("fd00:ec2::254"), ip_address("fd20:ce::254"), ip_address("100.100.100.200")}
 _NAT64 = ip_network("64:ff9b::/96")
+
+MASK = "***"
+# A password, a user name that stands alone and so is a token, or a query value whose name suggests a secret.
+_PASSWORD = re.compile(r"^(\s*\w+://(?:[^/?#:]*:)?)[^/?#]+(?=@)")
+_SECRET_IN_QUERY = re.compile(r"([?&][^&=]*(?:pass|pwd|token|secret|key|auth|sig)[^&=]*=)[^&#]+", re.IGNORECASE)
+_MASKED_SECRET = re.compile(r"[:/=]\*\*\*(@|&|#|$)")
+
+
+def masked(url: str) -> str:
+    """`url` as it may be shown: each secret in it replaced by `MASK`."""
+    return _SECRET_IN_QUERY.sub(rf"\1{MASK}", _PASSWORD.sub(rf"\1{MASK}", url))
+
+
+def refuse_masked(url: str) -> None:
+    if _MASKED_SECRET.search(url):
+        raise Invalid("invalid_url", f"url: {MASK} hides a secret. To change an address, send its secret again.")
 
 
 def parse_url(text: str) -> httpx.URL:

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
-from app.services.fields import GalleryName, Line, Options, Record, RowId, SubjectId
+from app.services.fields import GalleryName, Line, Options, Record, Rotation, RowId, SubjectId
 from app.services.loaded_model import LoadedModel
 from app.services.matching import Decision, Person, Reading, Verdict
 from app.vision.face import Box, Flaw
@@ -20,6 +20,8 @@ class ProbeOptions(Options):
     """How many faces to answer for, the main one first."""
     cropped: bool = False
     """The image is a face crop already."""
+    rotate: Rotation = 0
+    """For a camera mounted sideways: turn the image clockwise by 90, 180 or 270 degrees. Boxes are in the result."""
     dry_run: bool = False
     """Admins only: log it as `photo.tried`, which no door listens for, instead of as a recognition."""
 

@@ -75,7 +75,8 @@ def record(
     details: Mapping[str, object] | None = None,
 ) -> None:
     """Call it last in the act's own transaction. `details` outlive an erasure, so they must never identify anyone."""
-    time = now()
+    is_recognition = is_of(event_type, ["recognition"])
+    time = (is_recognition and caller.asked_at) or now()  # a delayed answer must not look fresh
     event = {
         "time": time,
         "type": event_type,
@@ -90,7 +91,7 @@ def record(
     }
     listeners = connection.execute(_LISTENING, {"gallery_id": gallery and gallery.id}).all()
     event_id = connection.scalar(_INSERT, event)
-    lifetime = RECOGNITION_LIFETIME if is_of(event_type, ["recognition"]) else OTHER_LIFETIME
+    lifetime = RECOGNITION_LIFETIME if is_recognition else OTHER_LIFETIME
     for webhook_id, types in listeners:
         if not types or is_of(event_type, types):
             connection.execute(

@@ -28,13 +28,15 @@ from app.services.score_spread import ScoreSpread
 from app.services.subjects import Subjects
 from app.services.webhooks import Webhooks
 from app.settings import Settings
-from app.storage import scrubbing
+from app.storage import scratch, scrubbing
 from app.storage.migrate import setup_transaction
 from app.storage.opening import open_database
 from app.storage.tables import now
-from app.vision.pipelines import Pipelines
+from app.vision.pipelines import HOW_TO_UPGRADE, Pipelines
 
 log = logging.getLogger(__name__)
+
+_CLASSIC_ONLY = f"New galleries are classic, and neural ones cannot answer. {CLASSIC_NOTICE}"
 
 
 class Services:
@@ -74,7 +76,12 @@ class Services:
     @property
     def notice(self) -> str | None:
         problem = self.pipelines.neural_problem
-        return problem and f"New galleries are classic, and neural ones cannot answer. {CLASSIC_NOTICE} {problem}"
+        return problem and f"{_CLASSIC_ONLY} {problem}"
+
+    @property
+    def public_notice(self) -> str | None:
+        """`notice` without its cause, which may name a folder."""
+        return self.notice and f"{_CLASSIC_ONLY} The log says why. {HOW_TO_UPGRADE}"
 
     def check_database(self) -> None:
         with self.database.read() as connection:
@@ -100,6 +107,7 @@ class Services:
 
     def _keep_house(self) -> None:
         self.erasure.purge()
+        scratch.sweep(self.database, self.settings.data_dir)
         if days := self.settings.event_retention_days:
             self.events.forget_before(now() - timedelta(days=days))
         scrubbing.scrub(self.database, even_if_large=now().astimezone().hour == self.settings.compact_hour)

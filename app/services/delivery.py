@@ -25,6 +25,11 @@ from app.storage.tables import deliveries, events, now, webhooks
 TIMEOUT_SECONDS = 5.0
 CLAIM = timedelta(seconds=30)  # after this, a message whose sender died is sent again
 MAX_BACK_OFF_SECONDS = 3600
+NOT_SENT = "not sent"
+
+
+class _TooLate(Exception):
+    """The message expired before its first byte was sent."""
 
 
 def _is_due(moment: object) -> Any:
@@ -82,13 +87,15 @@ class Dispatcher:
             "webhook-timestamp": str(int(sent_at.timestamp())),
             "webhook-signature": signer.sign(message.message_id, sent_at, body),
         }
-        url, outcome = parse_url(webhook.url), "unknown host"
+        url, outcome = parse_url(self.database.cipher.open(webhook.address).decode()), "unknown host"
         try:
             for address in permitted_addresses(url):
                 try:
                     return self._post(url, address, headers, body, message.expires_at)
                 except (httpx.ConnectError, httpx.ConnectTimeout) as error:
                     outcome = type(error).__name__
+        except _TooLate:
+            return NOT_SENT
         except Invalid as refusal:
             return refusal.code
         except httpx.HTTPError as error:
@@ -114,6 +121,8 @@ class Dispatcher:
         retry_at = now() + timedelta(seconds=min(3 ** (message.attempts - 1), MAX_BACK_OFF_SECONDS))
         if isinstance(outcome, int) and 200 <= outcome < 300:
             values["status"] = "delivered"
+        elif outcome == NOT_SENT:  # the claim counted an attempt that was never made
+            values = {"status": "expired", "attempts": message.attempts - 1}
         elif retry_at >= message.expires_at:
             values["status"] = "expired"
         with self.database.write(durable=False) as connection:
@@ -133,6 +142,6 @@ def _stopping_at(expires_at: datetime) -> Callable[[str, Any], None]:
 
     def trace(step: str, _info: Any) -> None:
         if step.endswith("send_request_headers.started") and now() >= expires_at:
-            raise httpx.WriteTimeout("expired")
+            raise _TooLate
 
     return trace

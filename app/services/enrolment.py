@@ -13,9 +13,9 @@ from app.services import audit
 from app.services.access import Caller
 from app.services.cache import Cache, View
 from app.services.enrolment_checks import Vetting
-from app.services.fields import GalleryName, Options, Record, SubjectId
+from app.services.fields import GalleryName, Options, Record, Rotation, SubjectId
 from app.services.gallery_state import Gallery, advance, find_gallery, lock_gallery, set_gallery
-from app.services.subject_state import subject_or_none
+from app.services.subject_state import find_subject, subject_or_none
 from app.services.templates import refresh_templates, store_extraction
 from app.storage.database import Database
 from app.storage.tables import photos, subjects
@@ -32,6 +32,10 @@ class EnrolOptions(Options):
     """By default the key's own gallery, or else `default`."""
     cropped: bool = False
     """The images are face crops already."""
+    rotate: Rotation = 0
+    """Turn the images clockwise by 90, 180 or 270 degrees first."""
+    create: bool = True
+    """False answers 404 for a missing subject, so that a late upload cannot bring back someone who was erased."""
     force: bool = False
     """Admins only: take the main face, and skip the quality and duplicate checks."""
 
@@ -77,14 +81,14 @@ class Enrolment:
         for _ in range(3):
             with self.database.read() as connection:
                 gallery = find_gallery(connection, name)
-                stored = _stored_photos(connection, gallery, options.subject)
+                stored = _stored_photos(connection, gallery, options.subject, must_exist=not options.create)
             pipeline = self.pipelines.get(gallery.pipeline or self.pipelines.preferred)
             new = {digest: image for digest, image in zip(digests, images, strict=True) if digest not in stored}
             extracted = {digest: _extract(pipeline, image, options) for digest, image in new.items()}
             with self.database.write() as connection:
                 lock_gallery(connection, name)
                 view = self.cache.view(connection, name)
-                stored = _stored_photos(connection, view.gallery, options.subject)
+                stored = _stored_photos(connection, view.gallery, options.subject, must_exist=not options.create)
                 if view.pipeline == pipeline.name and all(each in stored or each in new for each in digests):
                     change = _Change(connection, self.database, caller, view, options.subject, options.force, stored)
                     outcome = change.apply(digests, extracted)
@@ -114,18 +118,13 @@ class _Change:
         vetting = Vetting.of(
             self.connection, self.database.cipher, self.caller, self.view, subject_id, len(self.stored)
         )
-        accepted: dict[str, tuple[Face, Portrait]] = {}
-        refused: dict[str, FacegateError] = {}
-        for digest, outcome in extracted.items():
-            if digest in self.stored:
-                continue
-            if isinstance(outcome, FacegateError):
-                refused[digest] = outcome
-            elif refusal := vetting.admit(outcome[0], force=self.force):
-                refused[digest] = refusal
-                self._record_refusal(subject_id, refusal)
-            else:
-                accepted[digest] = outcome
+        new = {digest: outcome for digest, outcome in extracted.items() if digest not in self.stored}
+        refused = {digest: outcome for digest, outcome in new.items() if isinstance(outcome, FacegateError)}
+        usable = {digest: outcome for digest, outcome in new.items() if not isinstance(outcome, FacegateError)}
+        refused |= vetting.admit_all({digest: face for digest, (face, _) in usable.items()}, force=self.force)
+        accepted = {digest: outcome for digest, outcome in usable.items() if digest not in refused}
+        for digest in usable.keys() - accepted.keys():
+            self._record_refusal(subject_id, refused[digest])
         if accepted:
             self._store(subject_id, accepted)
 
@@ -166,7 +165,9 @@ class _Change:
         audit.record(connection, self.caller, "subject.enrolled", gallery, subject_id=subject_id, details=details)
 
 
-def _stored_photos(connection: Connection, gallery: Gallery, external_id: str) -> dict[str, int]:
+def _stored_photos(connection: Connection, gallery: Gallery, external_id: str, *, must_exist: bool) -> dict[str, int]:
+    if must_exist:
+        find_subject(connection, gallery, external_id)
     theirs = select(photos.c.digest, photos.c.id).join(subjects)
     theirs = theirs.where(subjects.c.gallery_id == gallery.id, subjects.c.external_id == external_id)
     return {photo.digest: photo.id for photo in connection.execute(theirs)}
@@ -174,6 +175,6 @@ def _stored_photos(connection: Connection, gallery: Gallery, external_id: str) -
 
 def _extract(pipeline: Pipeline, image: bytes, options: EnrolOptions) -> Extracted:
     try:
-        return pipeline.enrol(image, cropped=options.cropped, force=options.force)
+        return pipeline.enrol(image, cropped=options.cropped, rotate=options.rotate, force=options.force)
     except (Invalid, TooLarge) as refusal:
         return type(refusal)(refusal.code, refusal.detail)  # a copy, since the traceback holds the decoded image

@@ -1,5 +1,6 @@
 """The checks that compare a new face with the faces already enrolled."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -41,6 +42,32 @@ class Vetting:
             return cls(connection, caller, view, None, 0, [], established=False)
         vectors = list(vectors_of(connection, cipher, subject_id).get(view.pipeline, []))
         return cls(connection, caller, view, subject_id, photos, vectors, ever_had_face(connection, subject_id))
+
+    def admit_all(self, faces: Mapping[str, Face], *, force: bool) -> dict[str, FacegateError]:
+        """The refusals among one request's faces, by key. The order of the faces does not change them.
+
+        On a record without a face, the photos that agree must outnumber the others, or all are refused.
+        """
+        first_photos = not self.vectors
+        refused = {key: refusal for key in self._ranked(faces) if (refusal := self.admit(faces[key], force=force))}
+        unlike = [key for key, refusal in refused.items() if refusal.code == "unlike_subject"]
+        admitted = [key for key in faces if key not in refused]
+        if first_photos and admitted and len(admitted) <= len(unlike):
+            detail = "These photos do not all show one person, and no person is in most of them. Send only theirs."
+            refused |= dict.fromkeys(admitted + unlike, Invalid("unlike_subject", detail))
+        return refused
+
+    def _ranked(self, faces: Mapping[str, Face]) -> list[str]:
+        """The keys, most typical face first: the closest to the subject's photos, or else to the request's own."""
+        if not (keys := sorted(faces)):
+            return []
+        prior = self.view.index.prior
+        probes = centred(np.array([faces[key].vector for key in keys]), prior)
+        if self.vectors:
+            typical = centred(template_of(np.array(self.vectors)), prior)
+        else:
+            typical = probes[np.median(probes @ probes.T, axis=1).argmax()]
+        return [keys[at] for at in np.argsort(-(probes @ typical), kind="stable")]
 
     def admit(self, face: Face, *, force: bool) -> FacegateError | None:
         """Count the face as this person's, or say why not."""
@@ -92,7 +119,7 @@ class Vetting:
         return None
 
     def _similarity_to_holder(self, probe: Vectors) -> float | None:
-        """To the stored template, or else the request's first photo, so that no chain of photos can drift away."""
+        """To the stored template, or else the first photo admitted, so that no chain of photos can drift away."""
         if self.subject_id and self.established:
             return self.view.index.similarity(probe, self.subject_id)
         return float(centred(self.vectors[0], self.view.index.prior) @ probe)

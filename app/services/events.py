@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import ColumnElement, Select, delete, func, or_, select, true
@@ -14,12 +14,12 @@ from sqlalchemy import ColumnElement, Select, delete, func, or_, select, true
 from app.services.access import Caller
 from app.services.audit import WantedType, is_of
 from app.services.fields import GalleryName, Moment, Options, Record, RowId, SubjectId
+from app.services.following import Position
+from app.services.matching import Decision
 from app.services.paging import Page, Paging, page
 from app.storage.database import Database
-from app.storage.tables import events, galleries, now, subjects
+from app.storage.tables import events, galleries, subjects
 
-# On Postgres an event can commit after one with a higher id. A follower waits this long for such a gap to fill.
-GAP_PATIENCE = timedelta(seconds=2)
 BATCH = 1000
 
 # A spreadsheet whose list separator is the semicolon begins a cell after each one, ignoring our quotes.
@@ -58,6 +58,8 @@ class EventFilter(Options):
     """By default, every gallery that the key may see."""
     type: WantedType | None = None
     """A type, such as `recognition.denied`, or a family, such as `recognition`."""
+    decision: Decision | None = None
+    """Only recognitions with this decision."""
     subject: SubjectId | None = None
     key_id: RowId | None = None
     since: Moment | None = None
@@ -100,19 +102,18 @@ class Events:
             latest: int = connection.scalar(select(func.max(events.c.id))) or 0
         return latest if last_seen is None else min(last_seen, latest)
 
-    def after(self, caller: Caller, last_id: int, gallery: str | None, types: Sequence[str]) -> tuple[list[Event], int]:
-        """The wanted ones among the next events, and the id to go on from."""
-        following = ALL_EVENTS.add_columns(_in_scope(caller, gallery).label("in_scope")).where(events.c.id > last_id)
+    def follow(self, caller: Caller, position: Position, gallery: str | None, types: Sequence[str]) -> list[Event]:
+        """The wanted events that have committed since `position`, which is moved on."""
         with self.database.read() as connection:
-            rows = connection.execute(following.order_by(events.c.id).limit(BATCH)).all()
-        found = []
-        for row in rows:
-            if row.id > last_id + 1 and abs(now() - row.time) < GAP_PATIENCE:
-                break
-            last_id = row.id
-            if row.in_scope and (not types or is_of(row.type, types)):
-                found.append(to_event(row))
-        return found, last_id
+            if not (new_ids := position.advance(connection)):
+                return []
+            new = ALL_EVENTS.where(events.c.id.in_(new_ids), _in_scope(caller, gallery)).order_by(events.c.id)
+            return [to_event(row) for row in connection.execute(new) if not types or is_of(row.type, types)]
+
+    def after(self, caller: Caller, last_id: int, gallery: str | None, types: Sequence[str]) -> tuple[list[Event], int]:
+        """As `follow`, but in order of id: it stops before an event that is still being written."""
+        found = self.follow(caller, position := Position(last_id), gallery, types)
+        return [event for event in found if event.id <= position.complete_to], position.complete_to
 
     def forget_before(self, moment: datetime) -> None:
         """One batch at most, so that doors never wait long for the database."""
@@ -148,6 +149,8 @@ def _matching(caller: Caller, query: EventQuery) -> Select[*tuple[Any, ...]]:
         found = found.where(
             or_(events.c.type == query.type, events.c.type.startswith(f"{query.type}.", autoescape=True))
         )
+    if query.decision:
+        found = found.where(events.c.type == f"recognition.{query.decision}")
     if query.subject:
         # Naming the galleries lets the lookup use the index on (gallery, external id).
         namesakes = subjects.alias()

@@ -65,6 +65,12 @@ def _moment(moment: datetime) -> datetime:
     return moment.astimezone(UTC)
 
 
+def _quarter_turn(degrees: int) -> int:
+    if degrees not in (0, 90, 180, 270):
+        raise ValueError("must be 0, 90, 180 or 270")
+    return degrees
+
+
 def _depth(value: Any) -> int:
     if isinstance(value, dict | list):
         return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
@@ -85,4 +91,5 @@ GalleryName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")
 RowId = Annotated[int, Field(ge=0, le=2**53)]
 Moment = Annotated[datetime, AfterValidator(_moment)]
 Document = Annotated[dict[str, Any], AfterValidator(_document)]
+Rotation = Annotated[int, AfterValidator(_quarter_turn), Field(json_schema_extra={"enum": [0, 90, 180, 270]})]
 TargetFpir = Annotated[float, Field(ge=MIN_TARGET_FPIR, le=MAX_TARGET_FPIR)]

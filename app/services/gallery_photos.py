@@ -11,7 +11,7 @@ from app.services.access import Caller
 from app.services.erasure import Erasure, erase_subjects
 from app.services.gallery_state import Gallery, find_gallery
 from app.services.restrictions import restrictions_of
-from app.services.subject_state import subject_or_none
+from app.services.subject_state import id_ignoring_case, subject_or_none
 from app.storage.database import Database
 from app.storage.tables import photos, subjects
 
@@ -37,9 +37,9 @@ class GalleryPhotos:
     def slice(self, caller: Caller, subject: str | None, offset: int, limit: int) -> tuple[list[LabelledPhoto], int]:
         """Some of one person's photos, or of everyone's, and how many there are in all."""
         with self.database.snapshot() as connection:
-            found = _labelled(find_gallery(connection, caller.gallery_for(None)))
+            found = _labelled(gallery := find_gallery(connection, caller.gallery_for(None)))
             if subject is not None:
-                found = found.where(subjects.c.external_id == subject)
+                found = found.where(subjects.c.external_id == id_ignoring_case(connection, gallery, subject))
             total = connection.execute(select(func.count()).select_from(found.subquery())).scalar_one()
             rows = connection.execute(found.order_by(photos.c.id).offset(offset).limit(limit))
             return [LabelledPhoto(*row) for row in rows], total
@@ -62,6 +62,7 @@ class GalleryPhotos:
     def erase_all(self, caller: Caller, subject: str | None) -> int:
         """One person's photos, or everyone's. Their records stay."""
         with self.erasure.erasing(caller, None) as (connection, gallery):
+            subject = subject and id_ignoring_case(connection, gallery, subject)
             named = select(subjects.c.id).where(subjects.c.gallery_id == gallery.id, subjects.c.external_id == subject)
             which = true() if subject is None else photos.c.subject_id.in_(named)
             return len(self.erasure.erase_photos(connection, caller, gallery, which))

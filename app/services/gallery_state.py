@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cache
 
-from sqlalchemy import Connection, bindparam, insert, select, update
+from sqlalchemy import ColumnElement, Connection, bindparam, insert, select, true, update
 
 from app.errors import NotFound
 from app.recognition.decision import Prior
@@ -72,6 +72,11 @@ def insert_gallery(connection: Connection, name: str, **values: object) -> None:
 def ensure_default_gallery(connection: Connection) -> None:
     if connection.scalar(_LOCK, {"name": DEFAULT_GALLERY}) is None:
         insert_gallery(connection, DEFAULT_GALLERY)
+
+
+def covers(gallery_id: ColumnElement[int], name: str | None) -> ColumnElement[bool]:
+    """Whether a row that is bound to one gallery, or to none, applies to the named one. Needs `galleries` joined."""
+    return true() if name is None else gallery_id.is_(None) | (galleries.c.name == name)
 
 
 def new_epoch() -> str:

@@ -106,7 +106,9 @@ class Identification:
     def _carry_out(self, attempt: Attempt, image: bytes, options: ProbeOptions) -> Answer:
         timings: Timings = {}
         pipeline = self.pipelines.get(attempt.view.pipeline)
-        faces = pipeline.probe(image, max_faces=options.max_faces, cropped=options.cropped, timings=timings)
+        faces = pipeline.probe(
+            image, max_faces=options.max_faces, cropped=options.cropped, rotate=options.rotate, timings=timings
+        )
         probed = perf_counter()
         readings = [Reading(face) if face.flaw else attempt.read(face) for face in faces]
         matched = perf_counter()
@@ -114,7 +116,7 @@ class Identification:
         # People are read last, so that a suspension or erasure during the work above still counts.
         with self.database.write(durable=False) as connection:
             people = _look_up(connection, attempt.view, readings)
-            verdicts = judge(readings, people, attempt.threshold)
+            verdicts = _judge_main_face_first(readings, people, attempt.threshold)
             for verdict in verdicts:
                 attempt.record(connection, verdict, dry_run=options.dry_run)
 
@@ -129,6 +131,16 @@ class Identification:
         if model := load_model(connection, self.database.cipher, view.gallery, model_id):
             return model
         raise model_erased()
+
+
+def _judge_main_face_first(readings: list[Reading], people: dict[int, Person], threshold: float) -> list[Verdict]:
+    """The main face is judged alone, so that its verdict does not depend on how many faces were asked for."""
+    [main] = judge(readings[:1], people, threshold)
+    if len(readings) < 2:
+        return [main]
+    taken = main.subject_id if main.decision == "match" else None
+    others = {subject_id: person for subject_id, person in people.items() if subject_id != taken}
+    return [main, *judge(readings[1:], others, threshold)]
 
 
 def _look_up(connection: Connection, view: View, readings: list[Reading]) -> dict[int, Person]:

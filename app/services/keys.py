@@ -15,7 +15,7 @@ from app.errors import Conflict, NotFound, Unauthenticated
 from app.services import audit
 from app.services.access import SERVICE, Caller, Role
 from app.services.fields import GalleryName, Input, Line, Record
-from app.services.gallery_state import lock_gallery
+from app.services.gallery_state import covers, lock_gallery
 from app.services.paging import Page, Paging, page
 from app.settings import Settings
 from app.storage.database import Database
@@ -78,10 +78,11 @@ class Keys:
         with self.database.read() as connection:
             return _find(connection, caller.key_id or 0)
 
-    def page(self, caller: Caller, paging: Paging) -> Page[Key]:
+    def page(self, caller: Caller, paging: Paging, gallery: str | None = None) -> Page[Key]:
+        """With `gallery`, only the keys that may use it."""
         caller.require_every_gallery()
         with self.database.read() as connection:
-            return page(connection, _ALL_KEYS, keys.c.id, paging, _to_key)
+            return page(connection, _ALL_KEYS.where(covers(keys.c.gallery_id, gallery)), keys.c.id, paging, _to_key)
 
     def issue(self, caller: Caller, new: NewKey) -> IssuedKey:
         caller.require_every_gallery()

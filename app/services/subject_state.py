@@ -1,10 +1,11 @@
 """Finding a person's row, and whether it lets them in today."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, case, select
 
-from app.errors import NotFound
+from app.errors import Conflict, NotFound
 from app.services.gallery_state import Gallery
 from app.storage.tables import now, subjects
 
@@ -22,6 +23,19 @@ def find_subject(connection: Connection, gallery: Gallery, external_id: str) -> 
     raise subject_not_found(gallery)
 
 
+def id_ignoring_case(connection: Connection, gallery: Gallery, name: str) -> str:
+    """The stored id that equals `name`, or else differs from it only in case. `name` itself if there is none."""
+    alike = select(subjects.c.external_id).where(
+        subjects.c.gallery_id == gallery.id, subjects.c.folded_id == name.casefold()
+    )
+    ids: Sequence[str] = connection.scalars(alike).all()
+    if name in ids or not ids:
+        return name
+    if len(ids) > 1:
+        raise Conflict("ambiguous_subject", "Several subjects differ from this name only in case. Spell one exactly.")
+    return ids[0]
+
+
 def subject_not_found(gallery: Gallery) -> NotFound:
     return NotFound("subject_not_found", f"Nobody in the gallery {gallery.name} has this id.")
 
@@ -31,6 +45,18 @@ def find_badge(connection: Connection, gallery: Gallery, badge: str) -> Any:
     if row := connection.execute(holder).first():
         return row
     raise NotFound("subject_not_found", f"Nobody in the gallery {gallery.name} has this badge number.")
+
+
+def has_status(status: Status) -> ColumnElement[bool]:
+    """`status_of` as a condition on the subjects table."""
+    moment = now()
+    status_now = case(
+        (~subjects.c.active, "suspended"),
+        ((subjects.c.valid_until <= moment) | (subjects.c.erase_after <= moment), "expired"),
+        (subjects.c.valid_from > moment, "not_yet_valid"),
+        else_="active",
+    )
+    return status_now == status
 
 
 def status_of(subject: Any) -> Status:

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from pydantic import Field
-from sqlalchemy import Connection, Select, exists, func, insert, or_, select, update
+from sqlalchemy import Connection, Exists, Select, exists, func, insert, or_, select, update
 
 from app.errors import Conflict, Invalid
 from app.services import audit
@@ -13,7 +13,7 @@ from app.services.access import Caller
 from app.services.fields import Document, GalleryName, Input, Line, Moment, Record, SubjectId
 from app.services.gallery_state import Gallery, find_gallery, lock_gallery, set_gallery
 from app.services.paging import Page, Paging, page
-from app.services.subject_state import Status, find_subject, status_of, subject_not_found
+from app.services.subject_state import Status, find_subject, has_status, id_ignoring_case, status_of, subject_not_found
 from app.storage.database import Database
 from app.storage.tables import now, photos, subjects, templates
 
@@ -72,6 +72,8 @@ class SubjectQuery(Paging):
     q: Line | None = None
     """Text to look for in the id, name and badge."""
     badge: Line | None = None
+    status: Status | None = None
+    has_face: bool | None = None
 
 
 @dataclass(frozen=True)
@@ -80,17 +82,26 @@ class Subjects:
 
     def page(self, caller: Caller, query: SubjectQuery) -> Page[Subject]:
         with self.database.read() as connection:
-            found = _records(find_gallery(connection, caller.gallery_for(query.gallery)))
+            found = _records(gallery := find_gallery(connection, caller.gallery_for(query.gallery)))
             if query.q:
                 columns = (subjects.c.external_id, subjects.c.name, subjects.c.badge)
                 found = found.where(or_(*(column.icontains(query.q, autoescape=True) for column in columns)))
             if query.badge:
                 found = found.where(subjects.c.badge == query.badge)
+            if query.status:
+                found = found.where(has_status(query.status))
+            if query.has_face is not None:
+                found = found.where(_has_face(gallery) if query.has_face else ~_has_face(gallery))
             return page(connection, found, subjects.c.id, query, _to_subject)
 
     def get(self, caller: Caller, gallery_name: str | None, external_id: str) -> Subject:
         with self.database.read() as connection:
             return read_subject(connection, find_gallery(connection, caller.gallery_for(gallery_name)), external_id)
+
+    def id_ignoring_case(self, caller: Caller, name: str) -> str:
+        """The id that a drop-in API means by `name`, in the key's gallery."""
+        with self.database.read() as connection:
+            return id_ignoring_case(connection, find_gallery(connection, caller.gallery_for(None)), name)
 
     def create(self, caller: Caller, gallery_name: str | None, new: NewSubject) -> Subject:
         with self.database.write() as connection:
@@ -123,7 +134,7 @@ def _checked_values(
 ) -> dict[str, Any]:
     values = sent.model_dump(include=sent.model_fields_set - {"id"})
     if sent.id:
-        values["external_id"] = sent.id
+        values |= {"external_id": sent.id, "folded_id": sent.id.casefold()}
     if sent.consent:
         kept = (current and current.consent) or sent.consent.model_dump(mode="json")
         values["consent"] = kept | sent.consent.model_dump(mode="json", exclude_unset=True)
@@ -139,19 +150,22 @@ def _checked_values(
     return values
 
 
-def _records(gallery: Gallery) -> Select[*tuple[Any, ...]]:
-    theirs = photos.c.subject_id == subjects.c.id
-    has_face = exists().where(
+def _has_face(gallery: Gallery) -> Exists:
+    return exists().where(
         templates.c.subject_id == subjects.c.id,
         templates.c.pipeline == gallery.pipeline,
         templates.c.vector.is_not(None),
     )
+
+
+def _records(gallery: Gallery) -> Select[*tuple[Any, ...]]:
+    theirs = photos.c.subject_id == subjects.c.id
     return select(
         subjects,
         select(func.count()).where(theirs).scalar_subquery().label("photos"),
         # "+ 0" stops Postgres from finding the minimum by walking every photo in id order.
         select(func.min(photos.c.id + 0)).where(theirs).scalar_subquery().label("first_image_id"),
-        has_face.label("has_face"),
+        _has_face(gallery).label("has_face"),
     ).where(subjects.c.gallery_id == gallery.id)
 
 

@@ -12,9 +12,9 @@ from sqlalchemy import Connection, delete, insert, select, update
 from app.errors import NotFound
 from app.services import audit
 from app.services.access import Caller
-from app.services.addresses import parse_url, permitted_addresses
+from app.services.addresses import masked, parse_url, permitted_addresses, refuse_masked
 from app.services.fields import GalleryName, Input, Record
-from app.services.gallery_state import lock_gallery
+from app.services.gallery_state import covers, lock_gallery
 from app.services.paging import Page, Paging, page
 from app.storage.database import Database
 from app.storage.tables import deliveries, events, galleries, webhooks
@@ -42,6 +42,7 @@ class WebhookChange(Input):
 class Webhook(Record):
     id: int
     url: str
+    """A password or token in it is shown as `***`. Sent back like that, the address stays as it is."""
     types: list[str]
     gallery: str | None
     enabled: bool
@@ -71,24 +72,27 @@ class Delivery(Record):
 class Webhooks:
     database: Database
 
-    def page(self, caller: Caller, paging: Paging) -> Page[Webhook]:
+    def page(self, caller: Caller, paging: Paging, gallery: str | None = None) -> Page[Webhook]:
+        """With `gallery`, only the webhooks that hear of it."""
         caller.require_every_gallery()
+        found = _ALL_WEBHOOKS.where(covers(webhooks.c.gallery_id, gallery))
         with self.database.read() as connection:
-            return page(connection, _ALL_WEBHOOKS, webhooks.c.id, paging, _to_webhook)
+            return page(connection, found, webhooks.c.id, paging, self._to_webhook)
 
     def get(self, caller: Caller, webhook_id: int) -> Webhook:
         caller.require_every_gallery()
         with self.database.read() as connection:
-            return _find(connection, webhook_id)
+            return self._to_webhook(_find(connection, webhook_id))
 
     def create(self, caller: Caller, new: NewWebhook) -> IssuedWebhook:
         caller.require_every_gallery()
-        permitted_addresses(parse_url(new.url))
+        address = self._checked_address(new.url)
         secret = b"whsec_" + base64.b64encode(secrets.token_bytes(32))
         with self.database.write() as connection:
             gallery = lock_gallery(connection, new.gallery) if new.gallery else None
-            values = new.model_dump(exclude={"gallery"})
+            values = new.model_dump(exclude={"gallery", "url"})
             values |= {
+                "address": address,
                 "gallery_id": gallery and gallery.id,
                 "enabled": False,
                 "secret": self.database.cipher.seal(secret),
@@ -97,17 +101,21 @@ class Webhooks:
             # Enabled afterwards: until this call returns, the receiver has no secret to check a message with.
             audit.record(connection, caller, "webhook.created", gallery, details={"id": webhook_id})
             connection.execute(update(webhooks).where(webhooks.c.id == webhook_id).values(enabled=True))
-            return IssuedWebhook(**_find(connection, webhook_id).model_dump(), secret=secret.decode())
+            return IssuedWebhook(**self._to_webhook(_find(connection, webhook_id)).model_dump(), secret=secret.decode())
 
     def update(self, caller: Caller, webhook_id: int, change: WebhookChange) -> Webhook:
         caller.require_every_gallery()
+        values = change.model_dump(exclude_none=True, exclude={"url"})
         if change.url is not None:
-            permitted_addresses(parse_url(change.url))
+            with self.database.read() as connection:
+                stored = self.database.cipher.open(_find(connection, webhook_id).address).decode()
+            if change.url != masked(stored):
+                values["address"] = self._checked_address(change.url)
         with self.database.write() as connection:
             _find(connection, webhook_id)
-            if values := change.model_dump(exclude_none=True):
+            if values:
                 change_webhook(connection, caller, webhook_id, values)
-            return _find(connection, webhook_id)
+            return self._to_webhook(_find(connection, webhook_id))
 
     def delete(self, caller: Caller, webhook_id: int) -> None:
         caller.require_every_gallery()
@@ -123,23 +131,28 @@ class Webhooks:
         with self.database.read() as connection:
             return page(connection, log, deliveries.c.id, paging, _to_delivery, newest_first=True)
 
+    def _checked_address(self, url: str) -> bytes:
+        refuse_masked(url)
+        permitted_addresses(parse_url(url))
+        return self.database.cipher.seal(url.encode())
+
+    def _to_webhook(self, row: Any) -> Webhook:
+        return Webhook.model_validate(row._asdict() | {"url": masked(self.database.cipher.open(row.address).decode())})
+
 
 def change_webhook(connection: Connection, caller: Caller, webhook_id: int, values: dict[str, Any]) -> None:
     connection.execute(update(webhooks).where(webhooks.c.id == webhook_id).values(values))
     if values.get("enabled") is False:
         waiting = (deliveries.c.webhook_id == webhook_id) & (deliveries.c.status == "pending")
         connection.execute(update(deliveries).where(waiting).values(status="dropped"))
-    audit.record(connection, caller, "webhook.updated", details={"id": webhook_id, "fields": sorted(values)})
+    fields = sorted("url" if name == "address" else name for name in values)
+    audit.record(connection, caller, "webhook.updated", details={"id": webhook_id, "fields": fields})
 
 
-def _find(connection: Connection, webhook_id: int) -> Webhook:
+def _find(connection: Connection, webhook_id: int) -> Any:
     if row := connection.execute(_ALL_WEBHOOKS.where(webhooks.c.id == webhook_id)).first():
-        return _to_webhook(row)
+        return row
     raise NotFound("webhook_not_found", f"There is no webhook {webhook_id}.")
-
-
-def _to_webhook(row: Any) -> Webhook:
-    return Webhook.model_validate(row._asdict())
 
 
 def _to_delivery(row: Any) -> Delivery:

@@ -3,7 +3,6 @@
 import os
 import secrets
 import shutil
-import tempfile
 from contextlib import closing
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from app.storage.bulk import batches, sealed_columns
 from app.storage.cipher import Cipher
 from app.storage.database import Database, sqlite_url
 from app.storage.opening import open_url
+from app.storage.scratch import noted, scratch_file
 
 _TABLES = [table for table in tables.metadata.sorted_tables if table is not tables.facts]
 _FACT = "backup_taken_at"
@@ -27,8 +27,7 @@ def back_up(database: Database, file: Path, passphrase: SecretStr | None) -> Cou
     """Write one consistent moment of a live database. `file` appears only when it is complete."""
     if file.exists():
         raise Conflict("file_exists", f"{file} exists already. Choose another name.")
-    with tempfile.TemporaryDirectory(dir=file.parent, prefix=".facegate-") as folder:
-        partial = Path(folder, "backup")
+    with noted(database, file.parent), scratch_file(file.parent) as partial:
         with (
             closing(open_url(sqlite_url(partial), passphrase)) as backup,
             backup.write() as target,
@@ -45,8 +44,8 @@ def back_up(database: Database, file: Path, passphrase: SecretStr | None) -> Cou
 def restore(database: Database, file: Path, passphrase: SecretStr | None, *, replace: bool, scratch: Path) -> Counts:
     """Swap everything for the backup's contents in one transaction. Running services follow at their next request."""
     scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=scratch, prefix=".facegate-") as folder:
-        copy = Path(shutil.copyfile(file, Path(folder, "backup")))  # migrating must not touch the original
+    with scratch_file(scratch) as copy:
+        shutil.copyfile(file, copy)  # migrating must not touch the original
         if not _is_whole_backup(copy):
             raise Invalid("not_a_backup", f"{file} is not a complete Facegate backup. Nothing was changed.")
         with (

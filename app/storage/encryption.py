@@ -12,13 +12,25 @@ from app.storage.tables import metadata
 
 MIN_PASSPHRASE_LENGTH = 16
 _FACT = "encryption"  # "<salt>:<a sealed empty message>", in hex
+_PLAIN_COLUMN = "plain_column"  # "<table>.<column>", which a migration filled without the key
 
 
 def unlock(connection: Connection, passphrase: str | None) -> Cipher:
     """The database's cipher. Call it holding the set-up lock, since it may rewrite every sealed value."""
-    fact = facts.get(connection, _FACT)
+    fact, plain_column = facts.get(connection, _FACT), facts.get(connection, _PLAIN_COLUMN)
+    if plain_column:
+        facts.put(connection, _PLAIN_COLUMN, None)
     if fact is None:
         return _encrypt(connection, passphrase) if passphrase else Cipher(None)
+    cipher = _checked_cipher(fact, passphrase)
+    if plain_column:
+        table, _, column = plain_column.partition(".")
+        _seal(connection, metadata.tables[table], [column], cipher)
+        scrubbing.note_erasure(connection)  # the plain copies
+    return cipher
+
+
+def _checked_cipher(fact: str, passphrase: str | None) -> Cipher:
     if not passphrase:
         raise FacegateError("encryption_key_missing", "The data is encrypted: set FACEGATE_ENCRYPTION_KEY.")
     salt, proof = (bytes.fromhex(part) for part in fact.split(":"))
@@ -41,16 +53,16 @@ def _encrypt(connection: Connection, passphrase: str) -> Cipher:
     salt = os.urandom(16)
     cipher = Cipher.from_passphrase(passphrase, salt)
     for table in metadata.sorted_tables:
-        if sealed_columns(table):
-            _seal_table(connection, table, cipher)
+        if columns := sealed_columns(table):
+            _seal(connection, table, columns, cipher)
     facts.put(connection, _FACT, f"{salt.hex()}:{cipher.seal(b'').hex()}")
     scrubbing.note_erasure(connection)  # the plain copies
     return cipher
 
 
-def _seal_table(connection: Connection, table: Table, cipher: Cipher) -> None:
+def _seal(connection: Connection, table: Table, columns: list[str], cipher: Cipher) -> None:
     for rows in batches(connection, table):
         for row in rows:
-            if values := {name: cipher.seal(row[name]) for name in sealed_columns(table) if row[name]}:
+            if values := {name: cipher.seal(row[name]) for name in columns if row[name]}:
                 same_row = (column == row[column.name] for column in table.primary_key)
                 connection.execute(update(table).where(*same_row).values(values))

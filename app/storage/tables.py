@@ -70,6 +70,10 @@ def _created_at() -> Column[datetime]:
     return Column("created_at", Moment, nullable=False, default=now)
 
 
+def _folded_id(context: Any) -> str:
+    return str(context.get_current_parameters()["external_id"]).casefold()
+
+
 # About this database itself, so not part of a backup.
 facts = Table("facts", metadata, Column("name", Text, primary_key=True), Column("value", Text, nullable=False))
 
@@ -92,6 +96,7 @@ subjects = _numbered(
     "subjects",
     _owner("gallery_id", "galleries"),
     Column("external_id", Text, nullable=False),
+    Column("folded_id", Text, nullable=False, default=_folded_id),  # for the drop-in APIs, which ignore case
     Column("name", Text),
     Column("badge", Text),
     Column("metadata", Json, nullable=False, default=dict),
@@ -103,6 +108,7 @@ subjects = _numbered(
     _created_at(),
     UniqueConstraint("gallery_id", "external_id"),
     UniqueConstraint("gallery_id", "badge"),
+    Index(None, "gallery_id", "folded_id"),
     Index(None, "gallery_id", "id"),
 )
 
@@ -231,7 +237,7 @@ events = _numbered(
 
 webhooks = _numbered(
     "webhooks",
-    Column("url", Text, nullable=False),
+    Column("address", Sealed, nullable=False),  # it may hold a password
     Column("types", Json, nullable=False),
     _owner("gallery_id", "galleries", nullable=True),
     Column("enabled", Boolean, nullable=False, default=True),

@@ -220,3 +220,27 @@ def test_ids_that_could_not_work_are_refused(site):
         expect(site.post("/v1/subjects", json={"id": subject}), 422, "invalid_request")
     expect(site.post("/v1/enroll", content=face(0)), 422, "invalid_request")
     assert counts(site) == (0, 0)
+
+
+@pytest.mark.parametrize("place", range(5))
+def test_the_agreeing_majority_is_kept_wherever_the_stranger_comes(neural_site, orl, place):
+    photos = [orl(1, number) for number in range(1, 5)]
+    photos.insert(place, orl(2))
+    codes = [photo["code"] for photo in neural_site.enrol("ann", *photos)["photos"]]
+    assert codes == ["unlike_subject" if at == place else None for at in range(5)]
+    assert (neural_site.who(orl(1, 7)), neural_site.who(orl(2, 7))) == ("ann", None)
+
+
+def test_without_a_majority_nothing_is_stored(site):
+    desk = site.with_key("enroll")
+    for photos in ([face(0), face(1)], [face(0), face(0, 1), face(1), face(1, 1)], [face(0), face(1), face(2)]):
+        expect(desk.try_enrol("ann", *photos), 422, "unlike_subject")
+    assert counts(site) == (0, 0)
+
+
+def test_a_late_upload_does_not_bring_back_an_erased_person(site):
+    expect(site.post("/v1/subjects", json={"id": "ann"}), 201)
+    site.enrol("ann", face(0), create=False)
+    expect(site.delete("/v1/subjects/ann"), 204)
+    expect(site.try_enrol("ann", face(0, 1), create=False), 404, "subject_not_found")
+    assert counts(site) == (0, 0)

@@ -13,6 +13,7 @@ def test_without_weights_a_gallery_is_classic_and_says_how_to_upgrade(site):
     site.enrol("ann", face(0))
     gallery = site.read(f"/v1/galleries/{site.gallery}")
     assert (gallery["pipeline"], gallery["pinned"], gallery["target_fpir"]) == ("classic", True, 0.01)
+    assert str(site.server.folder) not in site.get("/readyz").text
     for text in (gallery["notice"], site.read("/readyz")["notice"], site.server.log):
         assert "facegate weights" in text
     expect(site.post("/v1/galleries", json={"name": "better", "pipeline": "neural"}), 409, "weights_missing")

@@ -1,7 +1,13 @@
+import base64
+import io
+
 import pytest
+from PIL import Image
 
 from tests.generated_faces import face
 from tests.servers import expect
+from tests.shared_data import shared
+from tests.vision.photos import encoded, scene
 
 
 @pytest.fixture
@@ -102,3 +108,27 @@ def test_a_second_id_does_not_undo_a_suspension(office):
     office.edit("alias", active=False)
     assert office.identify(face(0, 5))["decision"] == "denied"
     assert office.verify(face(0, 5), subject="p0")["decision"] == "denied"
+
+
+def test_base64_is_taken_as_the_bare_body(office):
+    text = base64.b64encode(face(1, 5))
+    for body in (text, b"data:image/png;base64," + text, base64.encodebytes(face(1, 5)), b'"' + text + b'"\n'):
+        assert office.who(body) == "p1"
+
+
+def test_a_sideways_camera_says_how_to_rotate(neural_site, orl):
+    neural_site.enrol("ann", orl(1))
+    sideways = encoded(Image.open(io.BytesIO(orl(1, 3))).rotate(90, expand=True))
+    assert neural_site.identify(sideways, rotate=90)["subject"] == "ann"
+    expect(neural_site.post("/v1/identify", content=sideways, params={"rotate": 45}), 422, "invalid_request")
+
+
+def test_the_top_level_answer_is_the_same_for_any_max_faces(neural_site, orl):
+    neural_site.enrol("ann", orl(1))
+    other_photo, enrolled_photo = (Image.open(io.BytesIO(orl(1, number))) for number in (3, 1))
+    twice = encoded(scene((640, 480), (other_photo, 220, 120, 200), (enrolled_photo, 20, 20, 110)))
+    groups = [path.read_bytes() for path in sorted(shared("data/faults").glob("two-faces-*.jpg"))]
+    for photo in (twice, *groups):
+        one, *more = (neural_site.identify(photo, max_faces=most) for most in (1, 2, 20))
+        assert [each | {"faces": each["faces"][:1]} for each in more] == [one, one]
+    assert [each["decision"] for each in neural_site.identify(twice, max_faces=2)["faces"]] == ["match", "unknown"]

@@ -1,3 +1,4 @@
+import base64
 import json
 
 from standardwebhooks.webhooks import Webhook
@@ -97,3 +98,17 @@ def test_a_bad_address_is_refused(site):
         _, path = subscribe(site, receiver, "recognition.denied")
         expect(site.patch(path, json={"url": "http://[fe80::1]/"}), 422, "forbidden_address")
         expect(site.patch(path, json={"types": ["match"]}), 422, "invalid_request")
+
+
+def test_a_secret_in_an_address_is_used_but_never_shown(site):
+    with Receiver() as receiver:
+        url = receiver.url.replace("//", "//relay:hunter2@") + "?door=1&token=hunter3"
+        shown = receiver.url.replace("//", "//relay:***@") + "?door=1&token=***"
+        hook = expect(site.post("/v1/webhooks", json={"url": url, "types": ["subject"]}), 201)
+        path = f"/v1/webhooks/{hook['id']}"
+        assert hook["url"] == expect(site.patch(path, json={"url": shown}), 200)["url"] == shown
+        assert "hunter" not in site.get("/v1/webhooks").text
+        expect(site.patch(path, json={"url": shown.replace("/hook", "/other")}), 422, "invalid_url")
+        site.enrol("ann", face(0))
+        [(headers, _)] = eventually(lambda: receiver.received)
+    assert headers["Authorization"] == "Basic " + base64.b64encode(b"relay:hunter2").decode()

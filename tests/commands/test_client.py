@@ -185,3 +185,20 @@ def test_the_installed_command_finds_the_admin_key_and_passes_a_proxy_by(server,
 def test_the_command_line_loads_nothing_heavy_to_start():
     check = "import sys, app.cli; print(*{'numpy', 'sqlalchemy', 'fastapi', 'httpx'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == ""
+
+
+@pytest.mark.parametrize("known_before", [False, True])
+def test_an_import_does_not_bring_back_someone_erased_meanwhile(facegate, folder, site, monkeypatch, known_before):
+    if known_before:
+        site.enrol("ann", face(0, 20))
+    source = folder({f"ann/{photo:02}.png": face(0, photo) for photo in range(18)})
+
+    def erase_then_read(file):
+        if file.name == ("00.png" if known_before else "17.png"):
+            assert site.delete("/v1/subjects/ann").status_code == 204
+        return file.read_bytes()
+
+    monkeypatch.setattr("app.commands.importing.read_photo", erase_then_read)
+    summary = facegate("import", source, "--cropped", "--json", status=3)
+    assert {each["code"] for each in summary["refused"]} == {"subject_not_found"}
+    assert photo_counts(site) == {}

@@ -1,7 +1,17 @@
 """Encryption, backup and restore, as an operator runs them."""
 
 import base64
+import signal
+import subprocess
+import sys
+from contextlib import closing
 
+import pytest
+
+from app.settings import Settings
+from app.storage import scratch
+from app.storage.backup import back_up
+from app.storage.opening import open_database
 from tests.api.test_erasure import stored_bytes, traces_of
 from tests.commands.test_serve import one_line
 from tests.generated_faces import face
@@ -76,3 +86,41 @@ def test_a_backup_moves_a_live_service_to_postgres_and_back(own_server, postgres
     assert everything(old) == everything(new)
     assert first.command("compact").returncode == 0
     assert b"only here" not in stored_bytes(first)
+
+
+def test_an_encrypted_backup_does_not_show_a_webhook_password(own_server, tmp_path):
+    server = own_server(encryption_key=SECRET).start()
+    hook = {"url": "http://relay:hunter2@127.0.0.1:9/open", "types": ["model.deleted"]}
+    expect(server.site().post("/v1/webhooks", json=hook), 201)
+    assert server.command("backup", tmp_path / "site.backup").returncode == 0
+    assert b"hunter2" not in (tmp_path / "site.backup").read_bytes() + stored_bytes(server)
+
+
+STALLING = """
+import sys, time
+from app import cli
+from app.storage import backup
+backup._raise_last_id = lambda *_: (print("copying", flush=True), time.sleep(600))
+cli.main()
+"""
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("command", ["backup", "restore"])
+def test_a_stopped_backup_or_restore_leaves_no_copy(own_server, tmp_path, command, stop):
+    server, file = own_server(), tmp_path / "site.backup"
+    settings = Settings(data_dir=server.data_dir, database_url=None)
+    with closing(open_database(settings)) as database:
+        if command == "restore":
+            back_up(database, file, None)
+        variables = server.environment | settings.as_environment()
+        with subprocess.Popen(
+            [sys.executable, "-c", STALLING, command, file], env=variables, stdout=subprocess.PIPE
+        ) as process:
+            assert process.stdout.readline() == b"copying\n"
+            scratch.sweep(database, server.data_dir)
+            assert list(tmp_path.rglob(".facegate-*/backup")), "a copy in use is left alone"
+            process.send_signal(stop)
+    if stop == signal.SIGKILL:
+        assert server.command("compact").returncode == 0
+    assert list(tmp_path.rglob(".facegate-*")) == []

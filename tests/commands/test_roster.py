@@ -119,3 +119,27 @@ def test_a_last_day_ends_at_local_midnight(read, in_tokyo, text, date_format, un
 def test_anything_else_names_its_cause(read, content, cause):
     with pytest.raises(Invalid, match=cause):
         read(content)
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell"),
+    [
+        *((heading, "") for heading in ("Contract End", "Last Day", "Exit Date", "Date Left", "contractEnd")),
+        *((heading, "") for heading in ("doors", "hours", "consent", "erase_after", "Departure", "Access Group")),
+        ("Austritt", "31.01.2020"),
+        ("Fin de contrat", "2020-01-31"),
+        ("", "1/31/20"),
+        ("Notes", "Terminated"),
+    ],
+)
+def test_a_column_that_could_restrict_entry_stops_the_import(read, heading, cell):
+    with pytest.raises(Invalid, match="may say who can enter"):
+        read(f"id,{heading},photo\ne1,{cell},a.jpg")
+
+
+@pytest.mark.parametrize(
+    ("heading", "cell"),
+    [("Department", "Sales"), ("Gender", "f"), ("Date of birth", "1990-01-31"), ("Phone", "01.23.45.67.89")],
+)
+def test_other_columns_are_ignored(read, heading, cell):
+    assert [person.details.id for person in read(f"id,{heading},photo\ne1,{cell},a.jpg")] == ["e1"]

@@ -100,3 +100,14 @@ def test_suspend_export_and_a_cancelled_erasure(console, site, photo):
     console.page.keyboard.press("Enter")  # the focus starts on Cancel
     expect(console.dialog).to_have_count(0)
     assert site.who(photo(1)) == "e-1"
+
+
+def test_a_page_left_open_does_not_bring_back_an_erased_person(console, site, photo):
+    site.enrol("ann", photo(1))
+    console.allow_refusal(404)
+    console.open("people", "ann")
+    expect(console.page.locator("main img").first).to_be_visible()
+    site.delete("/v1/subjects/ann")
+    console.drop({"late.png": photo(1, 2)})
+    expect(console.page.locator(".outcomes")).to_contain_text("Nobody in the gallery")
+    assert site.items("/v1/subjects") == []

@@ -85,3 +85,11 @@ def test_an_earlier_match_never_outlives_its_photo(console, site, photo, orl):
 
     console.visit("People")
     assert not camera.evaluate("stream => stream.active")
+
+
+def test_a_door_key_makes_no_attempt_for_a_bystander(console, site, photo, scene):
+    site.enrol("bystander", photo(2))
+    console.open("try", key=site.with_key("identify").key)
+    console.drop({"scene": encoded(scene, "PNG")})
+    expect(console.page.locator(".box")).to_have_text(["Unknown"])
+    assert [event["type"] for event in site.items("/v1/events", type="recognition")] == ["recognition.unknown"]

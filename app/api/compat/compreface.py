@@ -11,6 +11,7 @@ from app.api import uploads
 from app.api.compat.dialect import DialectRoute, Json, corners, dialect_router, name_and_score
 from app.api.gate import PhotoBody
 from app.api.guard import Admin, Door, Enroller, Facegate
+from app.api.options import refuse_extras
 from app.errors import Conflict, FacegateError, Invalid, NotFound
 from app.services.answers import MAX_FACES, Answer, FaceAnswer, IdentifyOptions, VerifyOptions
 from app.services.enrolment import EnrolOptions
@@ -104,10 +105,11 @@ def verify_face(
 def add_face(caller: Enroller, services: Facegate, query: Annotated[Adding, Query()], body: PhotoBody) -> Json:
     if query.subject is None:
         raise Invalid("subject_required", "Say whose photo this is, as in ?subject=e-1042.")
-    options = EnrolOptions(subject=query.subject, cropped=not query.detect_faces)
+    subject = services.subjects.id_ignoring_case(caller, query.subject)
+    options = EnrolOptions(subject=subject, cropped=not query.detect_faces)
     [photo] = services.enrolment.enrol(caller, [_file(body)], options).photos
     assert photo.image_id, "a refusal of the only photo is raised"
-    return _example(LabelledPhoto(photo.image_id, query.subject))
+    return _example(LabelledPhoto(photo.image_id, subject))
 
 
 @router.get("/recognition/faces")
@@ -128,7 +130,7 @@ def read_face(caller: Admin, services: Facegate, photos: Collection, image_id: s
     return Response(services.photos.jpeg(caller, None, photo.subject, photo.id), media_type="image/jpeg")
 
 
-@router.delete("/recognition/faces")
+@router.delete("/recognition/faces", dependencies=[Depends(refuse_extras)])
 def delete_faces(caller: Admin, photos: Collection, query: Annotated[Whose, Query()]) -> Json:
     return {"deleted": photos.erase_all(caller, query.subject)}
 
@@ -147,7 +149,8 @@ def delete_listed_faces(caller: Admin, photos: Collection, image_ids: Annotated[
 
 @router.post("/recognition/subjects", status_code=201)
 def add_subject(caller: Enroller, services: Facegate, new: Named) -> Json:
-    return {"subject": services.subjects.create(caller, None, NewSubject(id=new.subject)).id}
+    subject = services.subjects.id_ignoring_case(caller, new.subject)
+    return {"subject": services.subjects.create(caller, None, NewSubject(id=subject)).id}
 
 
 @router.get("/recognition/subjects")
@@ -158,20 +161,22 @@ def list_subjects(caller: Enroller, photos: Collection) -> Json:
 
 @router.put("/recognition/subjects/{name}")
 def rename_or_merge_subject(caller: Admin, services: Facegate, name: SubjectId, new: Named) -> Json:
+    source, target = (services.subjects.id_ignoring_case(caller, each) for each in (name, new.subject))
     try:
-        services.subjects.update(caller, None, name, SubjectChange(id=new.subject))
+        services.subjects.update(caller, None, source, SubjectChange(id=new.subject if target == source else target))
     except Conflict:
-        Merging(services.database, services.erasure).merge(caller, name, new.subject)
+        Merging(services.database, services.erasure).merge(caller, source, target)
     return {"updated": True}
 
 
 @router.delete("/recognition/subjects/{name}")
 def delete_subject(caller: Admin, services: Facegate, name: SubjectId) -> Json:
-    services.erasure.erase_subject(caller, None, name)
-    return {"subject": name}
+    subject = services.subjects.id_ignoring_case(caller, name)
+    services.erasure.erase_subject(caller, None, subject)
+    return {"subject": subject}
 
 
-@router.delete("/recognition/subjects")
+@router.delete("/recognition/subjects", dependencies=[Depends(refuse_extras)])
 def delete_subjects(caller: Admin, services: Facegate) -> Json:
     return {"deleted": services.erasure.erase_everyone(caller, None)}
 
@@ -185,6 +190,7 @@ def _file(body: uploads.Body) -> bytes:
     upload = uploads.unpack(body, image_field="file")
     if not upload.images:
         raise Invalid("no_image", "Send the photo as the multipart part `file`, or as base64 in JSON `file`.")
+    upload.check_fields(body.request)
     return upload.only_image()
 
 

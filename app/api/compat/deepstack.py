@@ -1,7 +1,6 @@
 """The face API of DeepStack and CodeProject.AI. The key selects the gallery."""
 
-from fastapi import Request, Response
-from fastapi.routing import APIRoute
+from fastapi import Request
 from pydantic import Field
 from starlette.types import Message
 
@@ -9,8 +8,8 @@ from app.api.bodies import read_body
 from app.api.compat.dialect import STRANGER, DialectRoute, Json, corners, dialect_router, name_and_score
 from app.api.compat.lobby import MAX_FORM_BYTES, Lobby, key_in
 from app.api.gate import PhotoBody
-from app.api.guard import Admin, Door, Enroller, Facegate, Handler
-from app.api.uploads import Upload, unpack
+from app.api.guard import Admin, Door, Enroller, Facegate
+from app.api.uploads import Body, Upload, unpack
 from app.errors import FacegateError, Invalid, NotFound
 from app.services.answers import MAX_FACES, IdentifyOptions
 from app.services.detection import FaceFinding
@@ -23,18 +22,10 @@ class DeepStackRoute(DialectRoute):
     def translate(self, error: FacegateError) -> tuple[int, Json]:
         return 400 if error.status == 422 else error.status, {"success": False, "error": error.detail}
 
-    def guarded_handler(self) -> Handler:
-        with_header_key, once_admitted = super().guarded_handler(), APIRoute.get_route_handler(self)
-
-        async def with_either_key(request: Request) -> Response:
-            if "x-api-key" in request.headers or "authorization" in request.headers:
-                return await with_header_key(request)
-            return await once_admitted(await self._admit_by_form(request))
-
-        return with_either_key
-
-    async def _admit_by_form(self, request: Request) -> Request:
-        """The same request, with its body ready to be read again."""
+    async def admit(self, request: Request) -> Request:
+        """A key in the form can be checked only by reading the body, so the request that is returned replays it."""
+        if "x-api-key" in request.headers or "authorization" in request.headers:
+            return await super().admit(request)
         lobby: Lobby = request.app.state.lobby
         with lobby.place() as hold:
             form = await read_body(request, MAX_FORM_BYTES, hold)
@@ -59,7 +50,7 @@ class Whose(Options):
 
 @router.post("/face")
 def detect(caller: Door, services: Facegate, body: PhotoBody) -> Json:
-    form = unpack(body)
+    form = _form(body, Probing)
     floor = form.options(Probing(), {}).min_confidence
     faces = FaceFinding(services.database, services.pipelines).detect(caller, form.only_image())
     found = [{"confidence": face.confidence} | corners(face.box) for face in faces if face.confidence >= floor]
@@ -68,7 +59,7 @@ def detect(caller: Door, services: Facegate, body: PhotoBody) -> Json:
 
 @router.post("/face/recognize")
 def recognize(caller: Door, services: Facegate, body: PhotoBody) -> Json:
-    form = unpack(body)
+    form = _form(body, Probing)
     floor = form.options(Probing(), {}).min_confidence
     answer = services.identification.identify(caller, form.only_image(), IdentifyOptions(max_faces=MAX_FACES))
     predictions = []
@@ -82,8 +73,9 @@ def recognize(caller: Door, services: Facegate, body: PhotoBody) -> Json:
 
 @router.post("/face/register")
 def register(caller: Enroller, services: Facegate, body: PhotoBody) -> Json:
-    form = unpack(body)
-    enrolled = services.enrolment.enrol(caller, form.all_images(), EnrolOptions(subject=_userid(form)))
+    form = _form(body, Whose)
+    subject = services.subjects.id_ignoring_case(caller, _userid(form))
+    enrolled = services.enrolment.enrol(caller, form.all_images(), EnrolOptions(subject=subject))
     refusals = [f"photo {at} refused: {photo.detail}" for at, photo in enumerate(enrolled.photos, 1) if photo.code]
     return {"success": True, "message": "; ".join(["face added" if enrolled.created else "face updated", *refusals])}
 
@@ -95,13 +87,20 @@ def list_faces(caller: Enroller, services: Facegate) -> Json:
 
 @router.post("/face/delete")
 def delete_face(caller: Admin, services: Facegate, body: PhotoBody) -> Json:
-    GalleryPhotos(services.database, services.erasure).erase_label(caller, _userid(unpack(body)))
+    subject = services.subjects.id_ignoring_case(caller, _userid(_form(body, Whose)))
+    GalleryPhotos(services.database, services.erasure).erase_label(caller, subject)
     return {"success": True}
 
 
 @router.api_route("/{rest:path}", methods=["GET", "POST"])
 async def unsupported(_caller: Door) -> None:
     raise NotFound("not_supported", "Facegate lacks this part of DeepStack's API. See docs/drop-in-apis.md.")
+
+
+def _form(body: Body, options: type[Options]) -> Upload:
+    form = unpack(body)
+    form.check_fields(body.request, options.model_fields)
+    return form
 
 
 def _userid(form: Upload) -> str:

@@ -31,6 +31,7 @@ class DialectRoute(GuardedRoute, ABC):
         """The status and body that the other product's clients expect."""
 
     def guarded_handler(self) -> Handler:
+        """The handler before its errors are translated."""
         return super().get_route_handler()
 
     def get_route_handler(self) -> Handler:

@@ -14,6 +14,7 @@ from app.services.container import Services
 from app.services.fields import GalleryName, RowId
 from app.services.jobs import UNFINISHED, Job
 from app.services.keys import NewKey
+from app.services.paging import Paging
 from app.services.webhooks import NewWebhook
 
 WAIT_SECONDS = 600
@@ -23,6 +24,11 @@ Wait = Annotated[bool, Query(description="Answer when the job has ended, or afte
 Id = Annotated[RowId, Path(examples=[1])]
 OnlyGallery = Annotated[GalleryName | None, Query(description="Used if the body has no `gallery`.")]
 Scoped = TypeVar("Scoped", NewKey, NewWebhook)
+
+
+class Covering(Paging):
+    gallery: GalleryName | None = None
+    """Only those that apply to this gallery: the ones bound to it, and the unbound."""
 
 
 def scoped(new: Scoped, gallery: str | None) -> Scoped:

@@ -17,6 +17,7 @@ from app.services.audit import RECOGNITION_LIFETIME, WantedType
 from app.services.container import Services
 from app.services.events import Event, EventFilter, EventQuery
 from app.services.fields import GalleryName, RowId
+from app.services.following import Position
 from app.services.paging import Page
 from app.storage.tables import now
 
@@ -56,27 +57,29 @@ def stream_events(
 async def _feed(
     services: Services, caller: Caller, gallery: str | None, types: list[WantedType], last_id: int
 ) -> AsyncIterator[str]:
-    def poll() -> tuple[list[Event], int] | None:
+    position = Position(last_id)
+
+    def poll() -> list[Event] | None:
         try:
             revoked = services.keys.own(caller).revoked_at
-            return None if revoked else services.events.after(caller, last_id, gallery, types)
+            return None if revoked else services.events.follow(caller, position, gallery, types)
         except FacegateError:
             return None  # the client reconnects, and is told why
 
     yield f"retry: 1000\nid: {last_id}\n\n"  # so that a client which hears nothing can still resume from here
     spoke_at = anyio.current_time()
-    while not services.stopping.is_set() and (polled := await run_in_threadpool(poll)):
-        events, previous_id, last_id = polled[0], last_id, polled[1]
+    while not services.stopping.is_set() and (events := await run_in_threadpool(poll)) is not None:
         for event in events:
-            yield _message(event)
+            yield _message(event, resume_id=min(event.id, position.complete_to))
         if anyio.current_time() - spoke_at > KEEP_ALIVE_SECONDS:
             yield ": keep-alive\n\n"
             spoke_at = anyio.current_time()
-        if last_id == previous_id:
+        if position.complete_to == last_id:
             await anyio.sleep(POLL_SECONDS)
+        last_id = position.complete_to
 
 
-def _message(event: Event) -> str:
+def _message(event: Event, resume_id: int) -> str:
     expired = event.decision is not None and now() - event.time > RECOGNITION_LIFETIME
     data = json.dumps(event.model_dump(mode="json") | {"expired": expired})
-    return f"id: {event.id}\nevent: {'expired' if expired else event.type}\ndata: {data}\n\n"
+    return f"id: {resume_id}\nevent: {'expired' if expired else event.type}\ndata: {data}\n\n"

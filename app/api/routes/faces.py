@@ -46,6 +46,7 @@ def enroll(
 def _unpacked(body: Body, query: T, request: Request) -> tuple[Upload, T]:
     upload = unpack(body)
     if upload.images:  # if there is none, that is the thing to say
+        upload.check_fields(request, type(query).model_fields)
         upload.refuse_unknown(type(query))
     return upload, upload.options(query, request.query_params)
 

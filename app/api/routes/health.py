@@ -36,7 +36,8 @@ async def health() -> Health:
 def readiness(services: Facegate) -> Readiness:
     """503 while the database does not answer."""
     services.check_database()
-    return Readiness(pipeline=services.pipelines.preferred, runtime=services.pipelines.runtime, notice=services.notice)
+    pipelines = services.pipelines
+    return Readiness(pipeline=pipelines.preferred, runtime=pipelines.runtime, notice=services.public_notice)
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

@@ -5,16 +5,16 @@ from typing import Annotated
 from fastapi import Query, Response
 
 from app.api.guard import Admin, Door, Facegate
-from app.api.routes.common import Id, OnlyGallery, guarded_router, scoped
+from app.api.routes.common import Covering, Id, OnlyGallery, guarded_router, scoped
 from app.services.keys import IssuedKey, Key, NewKey
-from app.services.paging import Page, Paging
+from app.services.paging import Page
 
 router = guarded_router("Keys")
 
 
 @router.get("/keys")
-def list_keys(caller: Admin, services: Facegate, paging: Annotated[Paging, Query()]) -> Page[Key]:
-    return services.keys.page(caller, paging)
+def list_keys(caller: Admin, services: Facegate, paging: Annotated[Covering, Query()]) -> Page[Key]:
+    return services.keys.page(caller, paging, paging.gallery)
 
 
 @router.post("/keys", status_code=201)

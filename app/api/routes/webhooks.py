@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import Query, Response
 
 from app.api.guard import Admin, Facegate
-from app.api.routes.common import Id, OnlyGallery, guarded_router, scoped
+from app.api.routes.common import Covering, Id, OnlyGallery, guarded_router, scoped
 from app.services.paging import Page, Paging
 from app.services.webhooks import Delivery, IssuedWebhook, NewWebhook, Webhook, WebhookChange
 
@@ -13,8 +13,8 @@ router = guarded_router("Webhooks")
 
 
 @router.get("/webhooks")
-def list_webhooks(caller: Admin, services: Facegate, paging: Annotated[Paging, Query()]) -> Page[Webhook]:
-    return services.webhooks.page(caller, paging)
+def list_webhooks(caller: Admin, services: Facegate, paging: Annotated[Covering, Query()]) -> Page[Webhook]:
+    return services.webhooks.page(caller, paging, paging.gallery)
 
 
 @router.post("/webhooks", status_code=201)

@@ -40,7 +40,7 @@ function upload(page, subject, file, onStored) {
   const outcome = h("div.outcome", badge("waiting"));
 
   async function store(force) {
-    const { photos } = await page.api.post("v1/enroll", file, { subject, force });
+    const { photos } = await page.api.post("v1/enroll", file, { subject, force, create: false });
     fill(outcome, badge(photos[0].status));
     if (!page.signal.aborted) onStored();
   }

@@ -28,7 +28,8 @@ export function identification(page, onAnswer) {
     // An earlier answer must never stand beside a newer photo.
     fill(picture);
     fill(verdicts, empty("Looking…"));
-    const query = { max_faces: MAX_FACES, top_k: page.isAdmin ? CANDIDATES : null, dry_run: page.isAdmin };
+    // Only an admin can ask for a dry run. Any other key makes a real attempt, which must leave out bystanders.
+    const query = page.isAdmin ? { max_faces: MAX_FACES, top_k: CANDIDATES, dry_run: true } : {};
     const asking = page.api.post("v1/identify", file, query).catch(Refusal.only);
     const [answer, drawn] = await Promise.all([asking, drawUpright(file, PICTURE_PIXELS)]);
     signal.throwIfAborted();
