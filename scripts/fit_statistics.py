@@ -3,6 +3,7 @@
     python -m scripts.fit_statistics ../shared/data/lfw ../shared/weights
 
 YuNet's landmarks teach the classic pipeline its own. Only aggregates over thousands of photos are kept.
+The cover tests are left as they are: `scripts.fit_cover_tests` fits those.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from sklearn.linear_model import LogisticRegression
 from app.vision import classic, graphs, weights
 from app.vision.face import VECTOR_SIZE
 from app.vision.features import gabor
-from app.vision.fitted import FITTED_FILE
+from app.vision.fitted import FITTED_FILE, fitted
 from app.vision.geometry import STANDARD_LANDMARKS, Detection, Points, alignment, apply, invert, similarity
 from app.vision.neural import SFace, YuNet
 from app.vision.photo import Photo
@@ -156,4 +157,4 @@ if __name__ == "__main__":
     parser.add_argument("photos", type=Path)
     parser.add_argument("weights", type=Path)
     arguments = parser.parse_args()
-    np.savez_compressed(FITTED_FILE, **fit(arguments.photos, arguments.weights))
+    np.savez_compressed(FITTED_FILE, cover_tests=fitted("cover_tests"), **fit(arguments.photos, arguments.weights))

@@ -8,8 +8,7 @@ import cv2.data
 import numpy as np
 from numpy.typing import NDArray
 
-from app.vision.face import CROP_SIZE
-from app.vision.features import gabor
+from app.vision.features import gabor, gradients, grey_crop
 from app.vision.geometry import STANDARD_LANDMARKS, Detection, Pixels, Points, alignment, apply, invert
 from app.vision.photo import Photo, grey
 from app.vision.pool import Pool
@@ -17,8 +16,6 @@ from app.vision.pool import Pool
 CASCADE = Path(cv2.data.haarcascades) / "haarcascade_frontalface_alt2.xml"
 CASCADE_MARGIN = 16  # lets the window overhang a face that fills the frame
 MIN_CONFIDENCE = 0.6
-
-_HOG = cv2.HOGDescriptor((CROP_SIZE, CROP_SIZE), (16, 16), (8, 8), (8, 8), 9)
 
 
 class Cascade:
@@ -65,13 +62,9 @@ class GaborProjection:
         return np.asarray(vector / np.linalg.norm(vector), dtype=np.float32)
 
 
-def grey_crop(photo: Photo, landmarks: Points) -> Pixels:
-    return grey(photo.aligned(landmarks, CROP_SIZE))
-
-
 def appearance(photo: Photo, landmarks: Points) -> NDArray[np.float32]:
-    """Histograms of gradients around the supposed face, and a constant for the regressions' intercept."""
-    return np.append(_HOG.compute(grey_crop(photo, landmarks)), np.float32(1))
+    """The `gradients` of the face, if it lies at `landmarks`."""
+    return gradients(grey_crop(photo, landmarks))
 
 
 def descend(landmarks: Points, seen: NDArray[np.float32], step: NDArray[np.float32]) -> Points:

@@ -12,7 +12,7 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from app.errors import FacegateError, Invalid
-from app.vision import avif, limits
+from app.vision import avif, depth, jpeg_ending, limits
 from app.vision.geometry import Pixels
 from app.vision.memory import release_freed_memory
 
@@ -50,7 +50,22 @@ class Decoded:
 
 
 def decode(data: bytes, side: int) -> Decoded:
-    """The first frame, upright, reduced by a whole factor until its longer side is under twice `side`."""
+    """The first frame, upright, reduced by a whole factor until its longer side is under twice `side`.
+
+    Raises `Invalid` or `TooLarge` if `data` is not an acceptable image.
+    """
+    try:
+        return _decode(data, side)
+    except Invalid as error:
+        if error.code != "truncated_image" or not (endings := jpeg_ending.endings(data)):
+            raise
+        plain, filled = (_decode(each, side) for each in endings)
+        if not np.array_equal(plain.pixels, filled.pixels):
+            raise
+        return plain
+
+
+def _decode(data: bytes, side: int) -> Decoded:
     with _refusing_bad_input(data), ExitStack() as held:
         if not data.startswith(_CHEAP_TO_OPEN):
             held.enter_context(_one_large_decode)
@@ -67,6 +82,7 @@ def decode(data: bytes, side: int) -> Decoded:
             held.enter_context(_one_large_decode)
             held.callback(release_freed_memory)
         try:
+            depth.load(image, data)
             pixels = _upright_rgb(image, side)
         finally:
             image.close()
@@ -94,8 +110,7 @@ def _refusing_bad_input(data: bytes) -> Iterator[None]:
 
 
 def _upright_rgb(image: Image.Image, side: int) -> Pixels:
-    image.load()
-    turn = _upright_turn(image)  # only now: TIFF turns itself as it loads, and PNG may keep EXIF at its end
+    turn = _upright_turn(image)  # only after loading: TIFF turns itself as it loads, and PNG may keep EXIF at its end
     small = _reduced_rgb(image, max(1, max(image.size) // side))
     return np.asarray(small if turn is None else small.transpose(turn))
 
@@ -104,7 +119,7 @@ def _upright_turn(image: Image.Image) -> Image.Transpose | None:
     """What `ImageOps.exif_transpose` would do, so that it can be done after shrinking."""
     try:
         return _TO_UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-    except Exception:  # damaged metadata is no reason to refuse sound pixels
+    except Exception:  # damaged metadata is no reason to refuse good pixels
         return None
 
 
@@ -112,7 +127,7 @@ def _reduced_rgb(image: Image.Image, factor: int) -> Image.Image:
     """Converted strip by strip, so that no second full-size copy exists."""
     if image.mode == "RGB" and not image.has_transparency_data:
         return image.reduce(factor) if factor > 1 else image
-    white = _white_level(image)
+    white = depth.grey_white_level(image)
     small = Image.new("RGB", (math.ceil(image.width / factor), math.ceil(image.height / factor)))
     rows = 32 * factor
     for top in range(0, image.height, rows):
@@ -121,20 +136,10 @@ def _reduced_rgb(image: Image.Image, factor: int) -> Image.Image:
     return small
 
 
-def _white_level(image: Image.Image) -> float | None:
-    """Of a grey image deeper than 8 bits. Sensors put 10 or 12 bits in a 16-bit file, so the data must tell."""
-    if not image.mode.startswith(("I", "F")):
-        return None
-    strips = (image.crop((0, top, image.width, top + 64)) for top in range(0, image.height, 64))
-    peak = max(float(np.nan_to_num(np.asarray(strip)).max()) for strip in strips)
-    return next((level for level in (1, 255, 1023, 4095, 16383, 65535) if peak <= level), peak)
-
-
 def _rgb(image: Image.Image, white: float | None) -> Image.Image:
     if white is not None:  # Pillow would clip to 255 instead of scaling
-        levels = np.nan_to_num(np.asarray(image, dtype=np.float32)).clip(0, white) * (255 / white)
-        return Image.fromarray(levels.round().astype(np.uint8)).convert("RGB")
-    if image.has_transparency_data:  # what nobody can see must not be matched
+        return depth.to_eight_bits(np.asarray(image), white).convert("RGB")
+    if image.has_transparency_data:  # a face hidden by transparency must not be matched
         backdrop = Image.new("RGBA", image.size, "grey")
         return Image.alpha_composite(backdrop, image.convert("RGBA")).convert("RGB")
     return image.convert("RGB")

@@ -1,21 +1,24 @@
 """What a pipeline takes and gives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from app.vision.geometry import Detection
+from app.vision.photo import Photo
+
 PipelineName = Literal["neural", "classic"]
 Timings = dict[str, float]  # seconds spent, by stage
 
-VECTOR_SIZE = 128
+VECTOR_SIZE = 128  # of the two built-in pipelines; use `Pipeline.vector_size` for any other
 CROP_SIZE = 64
 
 
 @dataclass(frozen=True)
 class Box:
-    """In the pixels of the upright original, and inside it."""
+    """A face's rectangle, in pixels of the upright picture. It never reaches outside the picture."""
 
     x: int
     y: int
@@ -33,11 +36,15 @@ class Flaw:
 
 @dataclass(frozen=True)
 class Face:
+    """A detected face and its vector. A face from `enrol` or `reextract` has no `detection` or `picture`."""
+
     box: Box
     confidence: float  # the detector's, from 0 to 1
-    vector: NDArray[np.float32]  # (VECTOR_SIZE,), unit length
+    vector: NDArray[np.float32]  # (vector_size,), unit length; all zeros if there is a `flaw`
     crop: NDArray[np.uint8]  # (CROP_SIZE, CROP_SIZE), grey and aligned: the source of pixel and Gabor features
     flaw: Flaw | None = None
+    detection: Detection | None = field(default=None, repr=False, compare=False)  # has the landmarks
+    picture: Photo | None = field(default=None, repr=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -49,9 +56,22 @@ class Portrait:
 
 
 class Pipeline(Protocol):
-    """Safe to call from several threads. Bytes that are no acceptable image raise `Invalid` or `TooLarge`."""
+    """Turns pictures into faces with vectors. Safe to call from several threads.
+
+    Bytes that are not an acceptable image raise `Invalid` or `TooLarge`. `rotate` turns the image clockwise by 0, 90,
+    180 or 270 degrees. `cropped` says that the image is a tight crop of one face. Stages add their time to `timings`.
+    """
 
     name: PipelineName
+    vector_size: int
+
+    def detect(
+        self, photo: Photo, *, max_faces: int = 1, cropped: bool = False, timings: Timings | None = None
+    ) -> list[Detection]:
+        """Where the faces are. The main face is first, and does not depend on `max_faces`."""
+
+    def describe(self, photo: Photo, detection: Detection, *, timings: Timings | None = None) -> Face:
+        """The face at `detection`. If it is too poor to identify, it has a `flaw` and must not be matched."""
 
     def probe(
         self,
@@ -62,12 +82,12 @@ class Pipeline(Protocol):
         rotate: int = 0,
         timings: Timings | None = None,
     ) -> list[Face]:
-        """The faces at a door, the main one first. One with a `flaw` must not be matched."""
+        """Decode `image`, `detect` its faces and `describe` each."""
 
     def enrol(
         self, image: bytes, *, cropped: bool = False, force: bool = False, rotate: int = 0
     ) -> tuple[Face, Portrait]:
-        """The main face, or `Invalid` with a reason code. `force` skips every check but `no_face`."""
+        """The main face and its portrait. Raises `Invalid` with a reason; `force` skips all checks but `no_face`."""
 
     def reextract(self, portrait: Portrait) -> Face | None:
         """The face in a portrait that any pipeline stored; None if this pipeline cannot use it."""

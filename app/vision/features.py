@@ -1,11 +1,14 @@
-"""Gabor features of aligned grey crops."""
+"""The aligned grey crop of a face, and features of it: gradient histograms and Gabor magnitudes."""
 
 from functools import cache
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from app.vision.face import CROP_SIZE
+from app.vision.geometry import Pixels, Points
+from app.vision.photo import Photo, grey
 
 SCALES = 5
 ORIENTATIONS = 8
@@ -14,6 +17,17 @@ GABOR_SIZE = SCALES * ORIENTATIONS * (CROP_SIZE // CELL) ** 2
 
 _MARGIN = 8  # keeps the FFT's wrap-around off the crop
 _MIRRORED = -np.arange(ORIENTATIONS) % ORIENTATIONS
+_HOG = cv2.HOGDescriptor((CROP_SIZE, CROP_SIZE), (16, 16), (8, 8), (8, 8), 9)
+
+
+def grey_crop(photo: Photo, landmarks: Points) -> Pixels:
+    """The (64, 64) grey face at `landmarks`, in the standard position."""
+    return grey(photo.aligned(landmarks, CROP_SIZE))
+
+
+def gradients(crop: Pixels) -> NDArray[np.float32]:
+    """Histograms of oriented gradients of a (64, 64) crop, then a 1 for a linear model's intercept."""
+    return np.append(_HOG.compute(crop), np.float32(1))
 
 
 def gabor(crops: NDArray[np.uint8]) -> NDArray[np.float32]:

@@ -7,8 +7,10 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from app.vision.face import Flaw
 from app.vision.geometry import Detection, Pixels, apply, invert, similarity
 from app.vision.photo import Photo
+from app.vision.quality import UNCLEAR_FACE
 from app.vision.runtimes import Network, Tensor
 
 STRIDES = (8, 16, 32)
@@ -22,6 +24,9 @@ CLOSE_UPS = 4
 ROLL_GAIN = 3  # YuNet's landmarks show a third of a head's true tilt
 SETTLED_DEGREES = 10
 SFACE_SIDE = 112
+DOUBTFUL_CONFIDENCE = 0.9
+MIN_LENGTH = 8.5  # of SFace's raw vector; about 12 for a clear face
+MIN_LENGTH_IN_TIGHT_CROP = 5.5  # with no hair or outline in view, real faces score lower
 
 _POINTS = [2, 3, *range(6, 16)]  # in a cell: the box's centre, and the landmarks
 
@@ -29,7 +34,7 @@ _POINTS = [2, 3, *range(6, 16)]  # in a cell: the box's centre, and the landmark
 class YuNet:
     sides: tuple[int, ...] = (160, 480, 1280)
     tilts: tuple[int, ...] = (-45, 45)
-    sure = 0.9
+    sure = 0.92
 
     def __init__(self, network: Network) -> None:
         self._network = network
@@ -74,8 +79,19 @@ class SFace:
         return photo.aligned(face.landmarks, SFACE_SIDE)
 
     def embed(self, aligned: Pixels) -> NDArray[np.float32]:
-        vector = self._network((_tensor(aligned) - 127.5) / 128)[0]
+        vector = self._raw_vector(aligned)
         return np.asarray(vector / np.linalg.norm(vector), dtype=np.float32)
+
+    def human_test(self, photo: Photo, face: Detection) -> Flaw | None:
+        """Finds animals and objects that YuNet took for a face: it is unsure of them, and SFace's vector is short."""
+        if face.confidence >= DOUBTFUL_CONFIDENCE:
+            return None
+        is_tight_crop = face.size**2 >= photo.width * photo.height
+        length = np.linalg.norm(self._raw_vector(self.align(photo, face)))
+        return UNCLEAR_FACE if length < (MIN_LENGTH_IN_TIGHT_CROP if is_tight_crop else MIN_LENGTH) else None
+
+    def _raw_vector(self, aligned: Pixels) -> Tensor:
+        return np.asarray(self._network((_tensor(aligned) - 127.5) / 128)[0])
 
 
 @lru_cache(maxsize=16)

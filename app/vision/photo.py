@@ -1,15 +1,18 @@
 """A decoded photo that gives any scaled, turned or cut view of itself."""
 
 import math
+from collections.abc import Callable
+from functools import cache
+from typing import Self
 
 import cv2
 import numpy as np
 
-from app.vision.decode import decode
+from app.vision.decode import Decoded, decode
 from app.vision.geometry import Affine, Pixels, Points, alignment, apply, invert, scale_of, similarity
 
 FIRST_SIDE = 1000  # enough for nearly every photo, and a sixteenth of a phone's pixels
-FINEST_SIDE = 2000
+FINEST_SIDE = 2100  # keeps every pixel of a 4K frame
 MAX_ENLARGEMENT = 1.6  # beyond this, a reduced photo is decoded again for its detail
 
 cv2.setNumThreads(1)  # requests run side by side, one core each
@@ -18,13 +21,27 @@ cv2.setNumThreads(1)  # requests run side by side, one core each
 class Photo:
     """Coordinates are those of the upright original, however far it was reduced on decoding."""
 
+    _fine_levels: Callable[[], list[Pixels]] | None = None  # like `_levels`, from a second, larger decoding
+
     def __init__(self, data: bytes, rotate: int = 0) -> None:
-        decoded = decode(data, FIRST_SIDE).rotated(rotate)
-        self._rotate = rotate
+        """Decode `data`, apply its EXIF orientation, then turn it clockwise by `rotate` degrees."""
+        self._begin(decode(data, FIRST_SIDE).rotated(rotate))
+        if self.side >= 2 * FIRST_SIDE:
+            self._fine_levels = cache(lambda: [decode(data, FINEST_SIDE).rotated(rotate).pixels])
+
+    @classmethod
+    def from_pixels(cls, pixels: Pixels, rotate: int = 0) -> Self:
+        """A picture of (height, width, 3) RGB bytes, such as a video frame. Do not change the array afterwards."""
+        if pixels.dtype != np.uint8 or pixels.ndim != 3 or pixels.shape[2] != 3 or not pixels.size:
+            raise ValueError(f"Expected (height, width, 3) uint8 pixels, not {pixels.shape} {pixels.dtype}.")
+        picture = cls.__new__(cls)
+        picture._begin(Decoded(np.ascontiguousarray(pixels), pixels.shape[1], pixels.shape[0]).rotated(rotate))
+        return picture
+
+    def _begin(self, decoded: Decoded) -> None:
         self.width, self.height = decoded.width, decoded.height
         self.side = max(self.width, self.height)
         self._levels = [decoded.pixels]  # each half the size of the one before
-        self._finer_source = data if self.side >= 2 * FIRST_SIDE else None
 
     @property
     def centre(self) -> Points:
@@ -51,17 +68,19 @@ class Photo:
         return np.asarray(view, dtype=np.uint8)
 
     def _level_for(self, scale: float) -> Pixels:
-        """The smallest copy with enough detail: interpolating from a much larger one would alias."""
-        wanted_width = self.width * scale
-        if self._finer_source is not None and wanted_width > MAX_ENLARGEMENT * self._levels[0].shape[1]:
-            self._levels = [decode(self._finer_source, FINEST_SIDE).rotated(self._rotate).pixels]
-            self._finer_source = None
+        """The smallest copy with enough detail: interpolating from a much larger one would alias.
+
+        The choice depends on `scale` alone, so a view is the same whichever views were taken before it.
+        """
+        wanted_width, levels = self.width * scale, self._levels
+        if self._fine_levels and wanted_width > MAX_ENLARGEMENT * levels[0].shape[1]:
+            levels = self._fine_levels()
         depth = 0
-        while self._levels[depth].shape[1] >= 2 * wanted_width and min(self._levels[depth].shape[:2]) >= 2:
+        while levels[depth].shape[1] >= 2 * wanted_width and min(levels[depth].shape[:2]) >= 2:
             depth += 1
-            if depth == len(self._levels):
-                self._levels.append(_halved(self._levels[-1]))
-        return self._levels[depth]
+            if depth == len(levels):
+                levels.append(_halved(levels[-1]))
+        return levels[depth]
 
 
 def grey(pixels: Pixels) -> Pixels:

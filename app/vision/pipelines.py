@@ -15,6 +15,7 @@ from app.vision.face import Pipeline, PipelineName
 from app.vision.fitted import fitted
 from app.vision.memory import release_freed_memory, stop_heap_hoarding
 from app.vision.neural import SFace, YuNet
+from app.vision.quality import CoverTest
 from app.vision.runtimes import Network, onnxruntime_network
 
 if TYPE_CHECKING:
@@ -76,7 +77,12 @@ class Pipelines:
     @cached_property
     def _classic(self) -> Pipeline:
         detector = Cascade(fitted("landmark_steps"), fitted("face_test"))
-        return Extractor("classic", detector, GaborProjection(fitted("gabor_mean"), fitted("gabor_projection")))
+        return Extractor(
+            "classic",
+            detector,
+            GaborProjection(fitted("gabor_mean"), fitted("gabor_projection")),
+            [CoverTest(fitted("cover_tests"))],
+        )
 
     def _download_and_load(self) -> None:
         try:
@@ -91,7 +97,8 @@ class Pipelines:
 
         detector = YuNet(onnxruntime_network(graphs.yunet(self._folder / weights.YUNET.filename)))
         self.runtime, network = self._fastest(graphs.sface(self._folder / weights.SFACE.filename))
-        self._neural = Extractor("neural", detector, SFace(network))
+        sface = SFace(network)
+        self._neural = Extractor("neural", detector, sface, [CoverTest(fitted("cover_tests")), sface.human_test])
         release_freed_memory()
 
     def _fastest(self, sface: "Chain") -> tuple[str, Network]:

@@ -4,15 +4,22 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from app.vision.face import Flaw
+from app.vision.features import gradients, grey_crop
 from app.vision.geometry import Detection, Pixels, alignment, apply, scale_of
+from app.vision.photo import Photo
 
 TOO_SMALL = Flaw("too_small", "The face is too small. Move closer, or send a larger photo.")
 TOO_DARK = Flaw("too_dark", "The face is too dark. Add light from the front.")
 TOO_BRIGHT = Flaw("too_bright", "The face is overexposed. Use less light, or a shorter exposure.")
 BLURRED = Flaw("blurred", "The face is blurred. Hold still and check the focus.")
 TURNED_AWAY = Flaw("turned_away", "The head is turned too far. Look straight at the camera.")
+COVERED = Flaw("covered", "The eyes and the mouth are both covered. Take off the mask and the sunglasses.")
+UNCLEAR_FACE = Flaw("unclear_face", "This is not clearly a human face. Send a well-lit photo of the whole face.")
+
+MAX_COVER_LOGIT = -1.0
 
 _INNER = np.s_[18:58, 14:50]  # of a crop, brows to mouth: no hair, no background
 _DIRECTIONS = ((0, 1), (1, 1), (1, 0), (1, -1))
@@ -22,7 +29,7 @@ _DIRECTIONS = ((0, 1), (1, 1), (1, 0), (1, -1))
 class Quality:
     size: float  # the side of the aligned square, in the original's pixels
     highlights: float  # the grey level that a twentieth of the face exceeds
-    midtones: float  # and that half of it does
+    midtones: float  # the median grey level
     sharpness: float
     turn: float  # how far the nose lies off the face's midline, as a share of the aligned square
 
@@ -36,6 +43,7 @@ class Standard:
     max_turn: float
 
     def flaw(self, quality: Quality) -> Flaw | None:
+        """The first limit that `quality` breaks, or None."""
         checks = (
             (quality.size >= self.min_size, TOO_SMALL),
             (quality.highlights >= self.min_highlights, TOO_DARK),
@@ -50,7 +58,22 @@ AT_THE_DOOR = Standard(min_size=24, min_highlights=14, max_midtones=252, min_sha
 AT_ENROLMENT = Standard(min_size=48, min_highlights=60, max_midtones=228, min_sharpness=0.12, max_turn=0.115)
 
 
+@dataclass(frozen=True)
+class CoverTest:
+    """Finds a face whose eyes and mouth are both hidden. Such faces all look alike to a pipeline.
+
+    It reads only the directions of edges, not brightness or colour.
+    """
+
+    weights: NDArray[np.float32]  # (2, gradients): logistic regressions for covered eyes and for a covered mouth
+
+    def __call__(self, photo: Photo, face: Detection) -> Flaw | None:
+        logits = self.weights @ gradients(grey_crop(photo, face.landmarks))
+        return COVERED if logits.min() > MAX_COVER_LOGIT else None
+
+
 def measure(face: Detection, crop: Pixels) -> Quality:
+    """The quality of a detected face, given its aligned grey crop."""
     to_unit_square = alignment(face.landmarks, 1)
     x = apply(to_unit_square, face.landmarks)[:, 0]
     levels = np.sort(crop[_INNER], axis=None, kind="stable")
@@ -64,8 +87,8 @@ def measure(face: Detection, crop: Pixels) -> Quality:
 
 
 def _sharpness(crop: Pixels) -> float:
-    """Fine detail as a share of coarse, so neither light nor skin tone counts. Motion blurs in one direction only."""
-    pixels = cv2.GaussianBlur(crop.astype(np.float32), (3, 3), 0.6)  # sensor noise is not detail
+    """Fine detail divided by coarse detail, in the worst direction. Light and skin tone cancel out."""
+    pixels = cv2.GaussianBlur(crop.astype(np.float32), (3, 3), 0.6)  # removes sensor noise
     rows, columns = _INNER
 
     def detail(down: int, right: int) -> float:

@@ -1,6 +1,6 @@
-"""Finding the faces in a photo: cheap looks first, and a close look at whatever they turn up."""
+"""Finding the faces in a photo: a coarse search first, then a close check of each candidate."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -8,16 +8,22 @@ import numpy as np
 from app.vision.geometry import Detection
 from app.vision.photo import Photo
 
-TILTED_SIDE = 192  # an empty frame pays for every tilt, so those looks are coarse
-MIN_UNPROPOSED_CONFIDENCE = 0.85  # a face that no search turned up has the close look alone to vouch for it
-QUARTER_TURNS = (90, 270, 180)
-SPARE_CANDIDATES = 3  # close looks allowed beyond the faces wanted: a crowd or a texture must not cost minutes
+TILTED_SIDE = 192  # every tilt is tried on every empty frame, so these searches are coarse
+MIN_UNPROPOSED_CONFIDENCE = 0.85  # for a tight crop, in which the search itself found no face
+QUARTER_TURNS = (180, 90, 270)
+LARGEST_SIDE = 2048  # half of a 4K frame
+CLEAR_LEAD = 1.3  # at enrolment, the main face must be this many times as prominent as any other
+CLEAR_SIZE_LEAD = 1.2  # and this many times as large as any other whole face
+WHOLE = 0.95  # the share of a face's box that must be inside the photo
+EASY_SIZE = 32  # both detectors find a face of this many pixels
+RIVAL_SHARE = 1 / 3  # a face smaller than this share of the main one cannot be mistaken for it
+SPARE_CANDIDATES = 3  # candidates checked beyond the faces wanted; bounds the time spent on a crowd or a texture
 
 
 class Detector(Protocol):
     sides: tuple[int, ...]  # the sizes to look at a photo in, coarse to fine
     tilts: tuple[int, ...]  # degrees to turn it by when no face shows upright
-    sure: float  # a confidence that a face lying on its side does not reach
+    sure: float  # a confidence that a sideways or upside-down face does not reach
 
     def propose(self, photo: Photo, side: int, degrees: float) -> list[Detection]:
         """Rough candidates in the photo turned by `degrees` and scaled to at most `side`."""
@@ -26,26 +32,30 @@ class Detector(Protocol):
         """The face at a candidate, with exact landmarks; None if there is none."""
 
 
-def find_faces(detector: Detector, photo: Photo, limit: int) -> list[Detection]:
-    """At most `limit` faces, the main one first. The largest show at the coarsest size, so one face is cheap."""
+def find_faces(detector: Detector, photo: Photo, limit: int, *, least_share: float = 0) -> list[Detection]:
+    """At most `limit` faces. The main one is first, and is the same for every `limit`.
+
+    The search goes from coarse to fine and stops when it has enough faces. It may leave out faces that are smaller
+    than `least_share` of the main one.
+    """
     faces: list[Detection] = []
-    for side in detector.sides:
+    for side in _sides(detector, photo):
         faces = _look(detector, photo, side, [0], limit, faces)
-        if len(faces) == limit or side >= photo.side:
+        if len(faces) == limit or (faces and least_share * faces[0].size * side / photo.side >= EASY_SIZE):
             break
     return faces or _look(detector, photo, TILTED_SIDE, detector.tilts, limit, [])
 
 
 def find_faces_any_way_up(detector: Detector, photo: Photo, limit: int) -> list[Detection]:
-    """As `find_faces`, for a photo that may lie on its side with no EXIF to say so."""
-    best = find_faces(detector, photo, limit)
+    """The main face and those of a comparable size, in a photo that may be sideways or upside down."""
+    best = find_faces(detector, photo, limit, least_share=RIVAL_SHARE)
     for degrees in QUARTER_TURNS:
         if best and best[0].confidence >= detector.sure:
             break
         faces: list[Detection] = []
         for side in detector.sides[:2]:
             faces = _look(detector, photo, side, [degrees], limit, faces)
-        if faces and (not best or _is_better_view(faces[0], best[0])):
+        if faces and (not best or _is_better_view(faces, best)):
             best = faces
     return best
 
@@ -58,34 +68,78 @@ def find_cropped_face(detector: Detector, photo: Photo) -> list[Detection]:
     return [face] if face and face.confidence >= MIN_UNPROPOSED_CONFIDENCE else []
 
 
+def find_faces_to_enrol(detector: Detector, photo: Photo, limit: int, *, cropped: bool) -> list[Detection]:
+    """As `find_faces_any_way_up`. A `cropped` photo is also tried as a whole, and the surer result is taken."""
+    faces = find_faces_any_way_up(detector, photo, limit)
+    if not cropped or (faces and abs(faces[0].degrees_to_upright) < 45):
+        return faces
+    upright = find_cropped_face(detector, photo)
+    return faces if faces and (not upright or _is_better_view(faces, upright)) else upright
+
+
 def prominence(face: Detection, photo: Photo) -> float:
     """The face's size, weighted toward the centre: halved at the middle of an edge."""
     offset = float(np.linalg.norm(face.centre / photo.centre - 1))
     return face.size / (1 + offset)
 
 
+def clear_main_face(faces: list[Detection], photo: Photo) -> Detection | None:
+    """The one of `faces` that the photo is clearly of. None if another is nearly as prominent or nearly as large.
+
+    Being in the middle is not enough. But a face that the photo's edge cuts off is not compared by size.
+    """
+    main, *others = sorted(faces, key=lambda face: -prominence(face, photo))
+    for other in others:
+        is_whole = _share_inside(other, photo) >= WHOLE * _share_inside(main, photo)
+        if prominence(main, photo) < CLEAR_LEAD * prominence(other, photo):
+            return None
+        if is_whole and main.size < CLEAR_SIZE_LEAD * other.size:
+            return None
+    return main
+
+
+def _sides(detector: Detector, photo: Photo) -> Iterator[int]:
+    """The sizes to search at. A large frame gets one more, or its small faces would shrink out of sight."""
+    for side in detector.sides:
+        yield side
+        if side >= photo.side:
+            return
+    if (half := min(photo.side // 2, LARGEST_SIDE)) > detector.sides[-1]:
+        yield half
+
+
 def _look(
     detector: Detector, photo: Photo, side: int, turns: Sequence[int], limit: int, known: list[Detection]
 ) -> list[Detection]:
-    def main_first(faces: list[Detection]) -> list[Detection]:
+    """The `known` faces, and those confirmed at this size. The first face ever confirmed stays first."""
+
+    def by_prominence(faces: list[Detection]) -> list[Detection]:
         return sorted(faces, key=lambda face: -prominence(face, photo))
 
     faces = list(known)
     candidates = [candidate for degrees in turns for candidate in detector.propose(photo, side, degrees)]
-    for candidate in main_first(candidates)[: limit + SPARE_CANDIDATES]:
-        if len(faces) == limit:
+    for tried, candidate in enumerate(by_prominence(candidates)):
+        wanted = limit if faces else 1  # the search for the main face must not depend on `limit`
+        if len(faces) == limit or tried >= wanted + SPARE_CANDIDATES:
             break
         if any(candidate.overlaps(other) for other in faces):
             continue
         face = detector.confirm(photo, candidate)
         if face and _is_inside(face, photo) and not any(face.overlaps(other) for other in faces):
             faces.append(face)
-    return main_first(faces)
+    return faces[:1] + by_prominence(faces[1:])
 
 
 def _is_inside(face: Detection, photo: Photo) -> bool:
     return bool((np.abs(face.centre - photo.centre) < photo.centre).all())
 
 
-def _is_better_view(turned: Detection, best: Detection) -> bool:
-    return turned.confidence > best.confidence and (turned.overlaps(best) or turned.size > best.size)
+def _share_inside(face: Detection, photo: Photo) -> float:
+    first, last = np.clip([face.centre - face.extent / 2, face.centre + face.extent / 2], 0, 2 * photo.centre)
+    return float(np.prod(last - first)) / face.size**2
+
+
+def _is_better_view(turned: list[Detection], best: list[Detection]) -> bool:
+    """The detector is surest of upright faces. A much smaller face does not decide which way is up."""
+    new, old = (max(faces, key=lambda face: face.confidence) for faces in (turned, best))
+    return new.confidence > old.confidence and new.size > old.size / 2

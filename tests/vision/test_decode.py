@@ -1,9 +1,11 @@
 import io
+import re
 import struct
 import sys
 import zlib
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps
@@ -23,7 +25,25 @@ def deep(top):
     return Image.fromarray((np.asarray(GREY) * (top / 255)).astype(np.uint16))
 
 
+def deep_colour(top, extension=".png", *, alpha=False, stuck=False):
+    values = (np.asarray(PICTURE)[..., ::-1] * (top / 255)).astype(np.uint16)
+    values[5, 5] = 65535 if stuck else values[5, 5]
+    return cv2.imencode(extension, np.dstack([values, np.full_like(X, 65535, np.uint16)]) if alpha else values)[
+        1
+    ].tobytes()
+
+
+def with_stuck_pixel(image):
+    image.putpixel((5, 5), 65535)
+    return image
+
+
 COLOUR_FILES = {
+    "16-bit colour png": deep_colour(65535),
+    "12-bit colour png": deep_colour(4095),
+    "12-bit colour png with alpha": deep_colour(4095, alpha=True),
+    "10-bit colour png with a stuck pixel": deep_colour(1023, stuck=True),
+    "12-bit colour tiff": deep_colour(4095, ".tiff"),
     "jpeg": encoded(PICTURE),
     "progressive": encoded(PICTURE, progressive=True),
     "cmyk": encoded(PICTURE.convert("CMYK")),
@@ -45,6 +65,7 @@ GREY_FILES = {
     "text pgm": b"P2 64 48 255 " + " ".join(map(str, np.asarray(GREY).ravel())).encode(),
     "16-bit png": encoded(deep(65535), "PNG"),
     "12 bits in a 16-bit png": encoded(deep(4095), "PNG"),
+    "10-bit png with a stuck pixel": encoded(with_stuck_pixel(deep(1023)), "PNG"),
     "16-bit pgm": encoded(deep(65535), "PPM"),
 }
 FILES = COLOUR_FILES | GREY_FILES
@@ -99,6 +120,26 @@ def test_other_files_are_not_images(data):
 @pytest.mark.parametrize("kind", ["jpeg", "progressive", "png", "bmp", "pgm", "gif"])
 def test_a_truncated_file_is_refused(kind):
     assert refusal(FILES[kind][: len(FILES[kind]) * 4 // 5]).code == "truncated_image"
+
+
+NOISY = Image.fromarray(np.random.default_rng(0).integers(256, size=(48, 64, 3), dtype=np.uint8))
+JPEG_OPTIONS = [{}, {"progressive": True}, {"restart_marker_blocks": 2}, {"optimize": True, "subsampling": 0}]
+
+
+@pytest.mark.parametrize("options", JPEG_OPTIONS, ids=str)
+@pytest.mark.parametrize("lacking", [1, 2])
+def test_a_jpeg_without_its_end_marker_is_complete(options, lacking):
+    for image in (PICTURE, GREY, NOISY):
+        data = encoded(image, **options)
+        np.testing.assert_array_equal(decode(data[:-lacking], 1000).pixels, decode(data, 1000).pixels)
+
+
+@pytest.mark.parametrize("options", JPEG_OPTIONS, ids=str)
+def test_a_jpeg_cut_anywhere_else_is_refused(options):
+    data = encoded(NOISY, **options)
+    at_markers = [match.start() for match in re.finditer(rb"\xff[\xc4\xd0-\xd7\xda]", data) if match.start() > 700]
+    for length in (*range(700, len(data) - 8, 41), *at_markers):
+        assert refusal(data[:length]).code == "truncated_image"
 
 
 def test_heic_without_the_extra_says_what_to_install(monkeypatch):

@@ -3,13 +3,14 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageFilter
 
 from app.vision import portrait
 from app.vision.face import CROP_SIZE, VECTOR_SIZE, Portrait
 from app.vision.features import gabor
 from app.vision.geometry import STANDARD_LANDMARKS, alignment, apply
 from app.vision.geometry import similarity as similarity_transform
+from app.vision.photo import Photo
 from app.vision.pipelines import Pipelines
 from tests import generated_faces
 from tests.shared_data import shared
@@ -87,3 +88,27 @@ def test_gabor_features_ignore_contrast_and_mirroring():
     plain, brighter, mirrored, different = gabor(np.array([one, one * 2 + 30, one[:, ::-1], other]))
     np.testing.assert_allclose(brighter, plain, atol=1e-5)
     assert np.linalg.norm(mirrored - plain) < np.linalg.norm(different - plain) / 10
+
+
+def test_a_frame_of_pixels_gives_the_face_that_its_file_gives(pipeline):
+    image = scene((640, 480), (orl(5), 300, 100, 150))
+    photo = Photo.from_pixels(np.asarray(image.rotate(90, expand=True)), rotate=90)
+    (detection,) = pipeline.detect(photo)
+    face, (expected,) = pipeline.describe(photo, detection), pipeline.probe(encoded(image, "PNG"))
+    assert face.box == expected.box
+    np.testing.assert_array_equal(face.vector, expected.vector)
+    assert face.picture is photo
+    assert face.detection is detection
+
+
+def test_a_face_with_a_flaw_is_not_embedded(pipeline):
+    timings = {}
+    (face,) = pipeline.probe(encoded(orl(5).filter(ImageFilter.GaussianBlur(3.5))), timings=timings)
+    assert face.flaw
+    assert "embed" not in timings
+    np.testing.assert_array_equal(face.vector, np.zeros(pipeline.vector_size))
+
+
+def test_faces_to_store_do_not_keep_their_picture(pipeline):
+    face, kept = pipeline.enrol(encoded(orl(5)))
+    assert (face.picture, pipeline.reextract(kept).picture) == (None, None)

@@ -47,6 +47,34 @@ def test_the_door_is_more_lenient_than_enrolment_but_has_a_limit(pipeline):
     assert pipeline.probe(encoded(smeared))[0].flaw.code == "blurred"
 
 
+@pytest.mark.parametrize("cropped", [False, True])
+@pytest.mark.parametrize("name", ["three-in-a-row", "dog", "pumpkin", "covered-1", "covered-2", "covered-3"])
+def test_what_is_not_one_clear_face_does_not_enrol(pipeline, name, cropped):
+    with pytest.raises(Invalid) as caught:
+        pipeline.enrol(shared(f"data/faults/{name}.jpg").read_bytes(), cropped=cropped)
+    assert caught.value.code in {"no_face", "several_faces", "covered", "unclear_face"}
+
+
+@pytest.mark.parametrize(("name", "code"), [("covered-2", "covered"), ("pumpkin", "unclear_face")])
+def test_a_covered_or_unclear_face_is_named_and_can_be_forced(neural, name, code):
+    data = shared(f"data/faults/{name}.jpg").read_bytes()
+    assert refusal(neural, data) == code
+    assert neural.enrol(data, force=True)[0].flaw is None
+
+
+def test_being_in_the_middle_does_not_make_a_main_face(pipeline):
+    for first in range(1, 16, 3):
+        row = scene((480, 200), *((orl(first + place), 20 + 160 * place, 25, 120) for place in range(3)))
+        assert refusal(pipeline, encoded(row)) == "several_faces"
+
+
+def test_studio_portraits_of_every_group_pass(neural):
+    people = sorted(path for path in shared("data/london").iterdir() if path.is_dir())
+    fronts = [path for person in people for path in person.glob("*neutral_front*")]
+    assert len(fronts) == len(people)
+    assert {refusal(neural, path.read_bytes()) for path in fronts} == {None}
+
+
 def test_ordinary_photos_pass(neural):
     assert sum(refusal(neural, encoded(photo)) is None for photo in lfw(50)) >= 45
     assert sum(refusal(neural, encoded(orl(person))) is None for person in range(1, 41)) >= 39

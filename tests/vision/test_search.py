@@ -74,6 +74,41 @@ def test_the_main_face_comes_first_and_each_face_once(pipeline):
     assert main_face(pipeline, group).box == faces[0].box
 
 
+def groups():
+    yield from (shared(f"data/faults/two-faces-{number}.jpg").read_bytes() for number in (1, 2))
+    rng, people = np.random.default_rng(0), lfw(30)
+    for count, scale in ((2, 1), (2, 1), (3, 1), (3, 1), (5, 1), (6, 1), (3, 3)):
+        places = [(250 * place, rng.integers(80), rng.integers(200, 250)) for place in range(count)]
+        placed = [(people[rng.integers(30)], *(scale * int(each) for each in place)) for place in places]
+        yield encoded(scene((250 * count * scale, 330 * scale), *placed))
+
+
+def test_the_main_face_does_not_depend_on_max_faces(pipeline):
+    for group in groups():
+        (alone,) = pipeline.probe(group)
+        for max_faces in (2, 20):
+            main, *others = pipeline.probe(group, max_faces=max_faces)
+            assert others
+            assert (main.box, main.confidence) == (alone.box, alone.confidence)
+            np.testing.assert_array_equal(main.vector, alone.vector)
+
+
+@pytest.mark.parametrize("width", [33, 38, 43])
+def test_a_small_face_is_found_in_a_4k_frame(neural, width):
+    for photo in lfw(2):
+        whole = main_face(neural, photo)
+        frame = scene((3840, 2160), (photo, 2500, 700, round(photo.width * width / whole.box.width)))
+        assert similarity(neural, main_face(neural, frame), whole) > SAME
+
+
+@pytest.mark.parametrize("cropped", [False, True])
+def test_upside_down_photos_are_stored_the_right_way_up(neural, cropped):
+    hard = ("Alex_Sink/Alex_Sink_0001.jpg", "Sandra_Bullock/Sandra_Bullock_0004.jpg")
+    for photo in (*(Image.open(shared("data/lfw") / name) for name in hard), *lfw(12)):
+        face, _ = neural.enrol(encoded(photo.rotate(180)), cropped=cropped, force=True)
+        assert similarity(neural, face, neural.probe(encoded(photo))[0]) > SAME
+
+
 def test_a_crop_too_tight_for_a_search_is_accepted_as_cropped(pipeline):
     assert main_face(pipeline, orl(5).crop((8, 30, 84, 106)), cropped=True).confidence > 0.8
 
