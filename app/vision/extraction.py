@@ -40,6 +40,7 @@ class Extractor:
     embedder: Embedder
     enrolment_tests: Sequence[EnrolmentTest] = ()  # run after the quality standard
     vector_size: int = VECTOR_SIZE
+    mirror_blind: bool = False  # whether a face and its mirror image have the same vector
 
     def detect(
         self, photo: Photo, *, max_faces: int = 1, cropped: bool = False, timings: Timings | None = None
@@ -51,6 +52,12 @@ class Extractor:
 
     def describe(self, photo: Photo, detection: Detection, *, timings: Timings | None = None) -> Face:
         return self._describe(photo, detection, quality.AT_THE_DOOR, timings)
+
+    def add_mirror(self, face: Face) -> Face:
+        if self.mirror_blind or face.mirrored or face.flaw or face.picture is None or face.detection is None:
+            return face
+        total = face.vector + self.embedder.embed(self.embedder.align(face.picture, face.detection)[:, ::-1])
+        return replace(face, vector=total / np.linalg.norm(total), mirrored=True)
 
     def probe(
         self,
@@ -91,8 +98,8 @@ class Extractor:
         return quality.AT_ENROLMENT.flaw(measured) or next(failed, None)
 
     def _to_store(self, photo: Photo, detection: Detection) -> Face:
-        """The face without its photo, since callers keep many of these at once."""
-        return replace(self._describe(photo, detection, None), detection=None, picture=None)
+        """The face with its mirror image added. It drops its photo, since callers keep many of these at once."""
+        return replace(self.add_mirror(self._describe(photo, detection, None)), detection=None, picture=None)
 
     def _describe(
         self, photo: Photo, detection: Detection, standard: quality.Standard | None, timings: Timings | None = None

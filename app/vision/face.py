@@ -45,6 +45,7 @@ class Face:
     flaw: Flaw | None = None
     detection: Detection | None = field(default=None, repr=False, compare=False)  # has the landmarks
     picture: Photo | None = field(default=None, repr=False, compare=False)
+    mirrored: bool = False  # whether `vector` includes the mirror image
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,12 @@ class Pipeline(Protocol):
 
     def describe(self, photo: Photo, detection: Detection, *, timings: Timings | None = None) -> Face:
         """The face at `detection`. If it is too poor to identify, it has a `flaw` and must not be matched."""
+
+    def add_mirror(self, face: Face) -> Face:
+        """The face with a steadier vector: the unit sum of its own and its mirror image's. Costs one more embedding.
+
+        `enrol` and `reextract` do this themselves. A face that has a flaw, or nothing to gain, comes back unchanged.
+        """
 
     def probe(
         self,

@@ -82,6 +82,7 @@ class Pipelines:
             detector,
             GaborProjection(fitted("gabor_mean"), fitted("gabor_projection")),
             [CoverTest(fitted("cover_tests"))],
+            mirror_blind=True,
         )
 
     def _download_and_load(self) -> None:

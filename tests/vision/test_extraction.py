@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from PIL import ExifTags, Image, ImageFilter
+from PIL import ExifTags, Image, ImageFilter, ImageOps
 
 from app.vision import portrait
 from app.vision.face import CROP_SIZE, VECTOR_SIZE, Portrait
@@ -112,3 +112,25 @@ def test_a_face_with_a_flaw_is_not_embedded(pipeline):
 def test_faces_to_store_do_not_keep_their_picture(pipeline):
     face, kept = pipeline.enrol(encoded(orl(5)))
     assert (face.picture, pipeline.reextract(kept).picture) == (None, None)
+
+
+def test_the_mirror_image_makes_a_face_and_its_reflection_more_alike(neural):
+    for photo in lfw(4):
+        faces = [neural.probe(encoded(image))[0] for image in (photo, ImageOps.mirror(photo))]
+        one, other = map(neural.add_mirror, faces)
+        assert similarity(neural, one, other) > similarity(neural, *faces) + 0.01
+        assert (np.linalg.norm(one.vector), one.vector.dtype) == (pytest.approx(1), np.float32)
+        assert neural.add_mirror(one) is one
+
+
+def test_stored_faces_include_the_mirror_image(neural):
+    photo = encoded(orl(5), "PNG")
+    (plain,), (enrolled, kept) = neural.probe(photo), neural.enrol(photo)
+    np.testing.assert_allclose(enrolled.vector, neural.add_mirror(plain).vector, atol=1e-6)
+    again = neural.reextract(kept)
+    assert similarity(neural, again, enrolled) > similarity(neural, again, plain)
+
+
+def test_the_classic_pipeline_needs_no_mirror_image(classic):
+    (face,) = classic.probe(encoded(orl(5)))
+    assert classic.add_mirror(face) is face
