@@ -1,4 +1,18 @@
-"""The one family of errors a caller can be told about."""
+"""The errors that are reported to callers, each with its HTTP status."""
+
+__all__ = [
+    "Conflict",
+    "FacegateError",
+    "Forbidden",
+    "Invalid",
+    "Malformed",
+    "NotFound",
+    "RateLimited",
+    "StorageFull",
+    "TooLarge",
+    "Unauthenticated",
+    "Unavailable",
+]
 
 
 class FacegateError(Exception):

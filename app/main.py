@@ -10,13 +10,15 @@ from fastapi import FastAPI
 
 from app.api import console, openapi
 from app.api.compat import compreface, deepstack
-from app.api.compat.lobby import Lobby
-from app.api.gate import Gate
+from app.api.compat.form_buffer import FormBuffer
 from app.api.middleware import Observed
 from app.api.problems import answer_errors_as_problems
 from app.api.routes import events, faces, galleries, health, keys, models, subjects, webhooks
+from app.api.upload_queue import UploadQueue
 from app.services.container import Services
 from app.settings import Settings
+
+__all__ = ["create_app"]
 
 ROUTERS = [
     faces.router,
@@ -57,9 +59,9 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.services = services
-    app.state.gate = gate = Gate(settings.concurrency, settings.queue_size)
-    app.state.lobby = Lobby()
-    services.metrics.queue_depth.set_function(lambda: gate.waiting)
+    app.state.upload_queue = upload_queue = UploadQueue(settings.concurrency, settings.queue_size)
+    app.state.form_buffer = FormBuffer()
+    services.metrics.queue_depth.set_function(lambda: upload_queue.waiting)
     app.add_middleware(Observed, metrics=services.metrics)
     answer_errors_as_problems(app)
     for router in ROUTERS:

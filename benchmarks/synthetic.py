@@ -7,7 +7,7 @@ import numpy as np
 from sqlalchemy import func, insert, select
 
 from app.recognition.decision import Vectors, template_of, unit
-from app.services.gallery_state import advance, lock_gallery
+from app.services.state.gallery import advance, lock_gallery
 from app.storage.codec import pack_vector, unpack_vectors
 from app.storage.database import Database
 from app.storage.tables import extractions, photos, subjects, templates

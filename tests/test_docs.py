@@ -3,7 +3,7 @@ from pathlib import Path
 from typing import get_args
 
 from app.cli import cli
-from app.services import audit
+from app.services.activity import audit
 from app.settings import Settings
 
 ROOT = Path(__file__).parents[1]

@@ -12,12 +12,12 @@ from fastapi import Depends, Request, Response
 from fastapi.routing import APIRoute
 
 from app.api.bodies import MAX_JSON_BYTES, read_body, with_checked_json
-from app.api.gate import body_in_turn
 from app.api.option_names import RouteNames
 from app.api.options import check_names, check_query
+from app.api.upload_queue import body_in_turn
 from app.api.uploads import Body, field_names
 from app.errors import Forbidden, Unauthenticated, Unavailable
-from app.services.access import Caller, Role
+from app.services.common.callers import Caller, Role
 from app.services.container import Services
 
 DATABASE_PATIENCE_SECONDS = 10
@@ -59,7 +59,7 @@ class GuardedRoute(APIRoute):
     def guard(self) -> Guard:
         guards = [each.call for each in self.dependant.dependencies if isinstance(each.call, Guard)]
         if len(guards) != 1:
-            raise TypeError(f"{self.path} must take exactly one of Door, Enroller and Admin")
+            raise TypeError(f"{self.path} must take exactly one of Identifier, Enroller and Admin")
         return guards[0]
 
     @cached_property
@@ -107,7 +107,7 @@ def _presented_key(request: Request) -> tuple[str, bool]:
     raise Unauthenticated("key_required", "Send an API key, as `Authorization: Bearer KEY` or `X-API-Key: KEY`.")
 
 
-Door = Annotated[Caller, Depends(Guard("identify"))]
+Identifier = Annotated[Caller, Depends(Guard("identify"))]
 Enroller = Annotated[Caller, Depends(Guard("enroll"))]
 Admin = Annotated[Caller, Depends(Guard("admin"))]
 Facegate = Annotated[Services, Depends(_services)]

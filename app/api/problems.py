@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field
 from starlette.exceptions import HTTPException
 
 from app.errors import FacegateError, Invalid
-from app.services.fields import Record
+from app.services.common.fields import Record
 
 MEDIA_TYPE = "application/problem+json"
 

@@ -18,7 +18,7 @@ from app.api.bodies import MAX_UPLOAD_BYTES, parse_json
 from app.api.options import check_names, refuse_conflicts
 from app.api.problems import invalid_request
 from app.errors import FacegateError, Invalid, Malformed, TooLarge
-from app.services.fields import Options
+from app.services.common.fields import Options
 
 MAX_PARTS = 100
 MAX_OPTION_BYTES = 1024  # a longer part without a filename is an image that was sent carelessly

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from app.commands.connection import Refused, Server
-from app.commands.people import Details, Intake, Person, Refusal
+from app.commands.people import Details, Enrollee, Intake, Refusal
 from app.commands.photo_files import MAX_REQUEST_BYTES, read_photo
 from app.errors import FacegateError
 
@@ -54,7 +54,7 @@ class Importer:
             "skipped": intake.skipped,
         }
 
-    def _save(self, person: Person) -> Result:
+    def _save(self, person: Enrollee) -> Result:
         details = person.details
         try:
             if person.photos and details.model_fields_set == {"id"}:  # a first usable photo makes such a record
@@ -100,7 +100,7 @@ class Importer:
             self.server.call("PATCH", path, json={"active": True})
         return "updated" if changed else "unchanged"
 
-    def _enrol(self, person: Person, has_record: bool) -> list[Result]:
+    def _enrol(self, person: Enrollee, has_record: bool) -> list[Result]:
         """Send one person's photos. A record that exists is never made again, in case it has just been erased."""
         subject = person.details.id
         results: list[Result] = []

@@ -7,7 +7,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from app.errors import Invalid
-from app.services.fields import Input, Line, Moment, SubjectId
+from app.services.common.fields import Input, Line, Moment, SubjectId
 
 PHOTO_SUFFIXES = {
     *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif", ".heic", ".heif"),
@@ -28,7 +28,7 @@ class Details(Input):
 
 
 @dataclass
-class Person:
+class Enrollee:
     details: Details
     photos: list[Path]
 
@@ -43,7 +43,7 @@ class Refusal:
 
 @dataclass
 class Intake:
-    people: list[Person] = field(default_factory=list)
+    people: list[Enrollee] = field(default_factory=list)
     refused: list[Refusal] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)  # neither photos nor the usual junk
 
@@ -73,7 +73,7 @@ def read_folder(folder: Path) -> Intake:
     if not named:
         raise Invalid("no_photos", f"There are no photos in {folder}, or in the folders directly inside it.")
 
-    people: dict[str, Person] = {}
+    people: dict[str, Enrollee] = {}
     for name, photos in named:
         try:
             details = Details(id=name)
@@ -81,7 +81,7 @@ def read_folder(folder: Path) -> Intake:
             detail = f"The id {error.errors()[0]['msg'].removeprefix('Value error, ')}. Rename it."
             intake.refused += [Refusal(name, str(photo), "invalid_id", detail) for photo in photos]
         else:
-            people.setdefault(details.id, Person(details, [])).photos += photos
+            people.setdefault(details.id, Enrollee(details, [])).photos += photos
     intake.people = list(people.values())
     return intake
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from app.commands.people import Details, Intake, Person, folded
+from app.commands.people import Details, Enrollee, Intake, folded
 from app.commands.roster_table import Row, Table, roster_fault
 
 FAULTS_SHOWN = 5
@@ -52,7 +52,7 @@ def read_roster(file: Path, table: Table, date_format: str | None = None) -> Int
             faults.append(f"line {line}: the badge is also given on line {badge_lines[details.badge]}")
         paths = [_locate(file.parent, text) for entry in theirs for text in entry.photos]
         photos = [photo for path in paths for photo in (intake.photos_in(path) if path.is_dir() else [path])]
-        intake.people.append(Person(details, photos))
+        intake.people.append(Enrollee(details, photos))
 
     if faults or not intake.people:
         more = [f"and {len(faults) - FAULTS_SHOWN} more"] if len(faults) > FAULTS_SHOWN else []

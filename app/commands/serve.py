@@ -52,7 +52,7 @@ def worker() -> None:
     """Run training and re-extraction jobs without serving. Set FACEGATE_RUN_JOBS=false on the servers."""
     import threading
 
-    from app.services.job_runner import JobRunner
+    from app.services.work.runner import JobRunner
     from app.storage.opening import open_database
 
     settings = Settings()

@@ -1,42 +1,43 @@
-"""Every long-lived object, built once from the settings."""
+"""Builds the use cases of a server from its settings, and runs its background threads."""
 
 import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import timedelta
 
 from sqlalchemy import select
 
-from app.services.background import repeat
-from app.services.cache import Cache
-from app.services.delivery import Dispatcher
-from app.services.enrolment import Enrolment
-from app.services.erasure import Erasure
-from app.services.events import Events
-from app.services.galleries import CLASSIC_NOTICE, Galleries
-from app.services.gallery_state import ensure_default_gallery
-from app.services.identification import Identification
-from app.services.job_runner import JobRunner
-from app.services.jobs import Jobs
-from app.services.keys import Keys
-from app.services.metrics import Metrics
-from app.services.photos import Photos
-from app.services.rate_limits import RateLimits
-from app.services.registry import Registry
-from app.services.score_spread import ScoreSpread
-from app.services.subjects import Subjects
-from app.services.webhooks import Webhooks
+from app.services.activity.delivery import Dispatcher
+from app.services.activity.events import Events
+from app.services.activity.webhooks import Webhooks
+from app.services.auth.keys import Keys
+from app.services.auth.rate_limits import RateLimits
+from app.services.common.background import repeat
+from app.services.common.metrics import Metrics
+from app.services.gallery.galleries import CLASSIC_NOTICE, Galleries
+from app.services.gallery.score_spread import ScoreSpread
+from app.services.housekeeping import Housekeeping
+from app.services.identify.identification import Identification
+from app.services.models.registry import Registry
+from app.services.people.enrolment import Enrolment
+from app.services.people.erasure import Erasure
+from app.services.people.photos import Photos
+from app.services.people.subjects import Subjects
+from app.services.search.cache import Cache
+from app.services.state.gallery import ensure_default_gallery
+from app.services.work.jobs import Jobs
+from app.services.work.runner import JobRunner
 from app.settings import Settings
-from app.storage import scratch, scrubbing
 from app.storage.migrate import setup_transaction
 from app.storage.opening import open_database
-from app.storage.tables import now
 from app.vision.pipelines import HOW_TO_UPGRADE, Pipelines
 
 log = logging.getLogger(__name__)
 
 _CLASSIC_ONLY = f"New galleries are classic, and neural ones cannot answer. {CLASSIC_NOTICE}"
+
+
+__all__ = ["Services"]
 
 
 class Services:
@@ -61,13 +62,14 @@ class Services:
         self.score_spread = ScoreSpread(database, cache)
         self.subjects = Subjects(database)
         self.webhooks = Webhooks(database)
+        self.housekeeping = Housekeeping(database, settings, self.erasure, self.events)
 
         with setup_transaction(database) as connection:
             ensure_default_gallery(connection)
             self.keys.ensure_admin(connection)
 
     def warm_up(self) -> None:
-        """So that the first person at the door waits no longer than the rest."""
+        """Load the networks and every gallery, so that the first request is not slow."""
         self.pipelines.prepare()
         if self.notice:
             log.warning(self.notice)
@@ -89,11 +91,11 @@ class Services:
 
     @contextmanager
     def running(self) -> Iterator[None]:
-        """The chores of a serving process. Any number of replicas may do them at once."""
+        """Run the background threads. Any number of replicas may run them at once."""
         threads = [
             repeat("Webhook dispatch", Dispatcher(self.database, self.stopping).dispatch, 0.1, self.stopping),
             repeat("Cache refresh", self.cache.refresh, 2.0, self.stopping),
-            repeat("Housekeeping", self._keep_house, 2.0, self.stopping),
+            repeat("Housekeeping", self.housekeeping.run, 2.0, self.stopping),
         ]
         if self.settings.run_jobs:
             threads.append(JobRunner(self.database, self.settings, self.stopping).start())
@@ -104,10 +106,3 @@ class Services:
             for thread in threads:
                 thread.join(timeout=5)
             self.database.close()
-
-    def _keep_house(self) -> None:
-        self.erasure.purge()
-        scratch.sweep(self.database, self.settings.data_dir)
-        if days := self.settings.event_retention_days:
-            self.events.forget_before(now() - timedelta(days=days))
-        scrubbing.scrub(self.database, even_if_large=now().astimezone().hour == self.settings.compact_hour)

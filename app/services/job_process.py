@@ -4,13 +4,15 @@ import logging
 import os
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import closing, suppress
 
 from app import logs
-from app.errors import FacegateError
-from app.services.leases import Lease, LeaseLost
-from app.services.reextraction import reextract
-from app.services.training import train_and_register
+from app.errors import Conflict, FacegateError
+from app.services.gallery.reextraction import reextract
+from app.services.models.training import train_and_register
+from app.services.work.jobs import Kind
+from app.services.work.leases import Lease, LeaseLost
 from app.settings import Settings
 from app.storage.opening import open_database
 from app.vision.pipelines import Pipelines
@@ -18,14 +20,24 @@ from app.vision.pipelines import Pipelines
 log = logging.getLogger("app.services.job_process")
 
 
+def _train(lease: Lease, _settings: Settings) -> None:
+    train_and_register(lease)
+
+
+def _reextract(lease: Lease, settings: Settings) -> None:
+    pipelines = Pipelines(settings.weights_dir, settings.download_dir, settings.runtime)
+    pipelines.prepare()
+    reextract(lease, pipelines)
+
+
+RUNNERS: dict[Kind, Callable[[Lease, Settings], None]] = {"train": _train, "reextract": _reextract}
+
+
 def run_job(lease: Lease, settings: Settings) -> None:
     try:
-        if lease.job().kind == "train":
-            train_and_register(lease)
-        else:
-            pipelines = Pipelines(settings.weights_dir, settings.download_dir, settings.runtime)
-            pipelines.prepare()
-            reextract(lease, pipelines)
+        if (runner := RUNNERS.get(lease.job().kind)) is None:
+            raise Conflict("job_too_new", "A newer Facegate queued this job. Upgrade, and ask for it again.")
+        runner(lease, settings)
     except LeaseLost:
         raise
     except FacegateError as error:

@@ -5,9 +5,10 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from app.errors import Invalid, NotFound
-from app.services import audit
-from app.services.access import SERVICE
-from app.services.keys import Keys, NewKey
+from app.services.activity import audit
+from app.services.activity.event_types import CountDetails
+from app.services.auth.keys import Keys, NewKey
+from app.services.common.callers import SERVICE
 from app.settings import Settings
 from app.storage import backup, scrubbing
 from app.storage.database import Database
@@ -37,7 +38,7 @@ def recovery_key(database: Database, settings: Settings, name: str) -> str:
 def take_backup(database: Database, settings: Settings, file: Path) -> backup.Counts:
     counts = backup.back_up(database, file, settings.encryption_key)
     with database.write() as connection:
-        audit.record(connection, SERVICE, "backup.taken", details={"subjects": counts["subjects"]})
+        audit.record(connection, SERVICE, "backup.taken", details=CountDetails(subjects=counts["subjects"]))
     return counts
 
 
@@ -46,6 +47,6 @@ def restore_backup(database: Database, settings: Settings, file: Path, *, replac
     with setup_transaction(database) as connection:
         if settings.admin_key:
             Keys(database, settings).ensure_admin(connection)
-        audit.record(connection, SERVICE, "backup.restored", details={"subjects": counts["subjects"]})
+        audit.record(connection, SERVICE, "backup.restored", details=CountDetails(subjects=counts["subjects"]))
     scrubbing.empty_log(database)
     return counts

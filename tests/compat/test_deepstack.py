@@ -8,8 +8,8 @@ import httpx
 import pytest
 from deepstack.core import DeepstackException, DeepstackFace, get_recognized_faces
 
-from app.api.compat.lobby import MAX_BYTES_HELD, MAX_FORM_BYTES
-from app.api.gate import MAX_BYTES_HELD as GATE_BYTES
+from app.api.compat.form_buffer import MAX_BYTES_HELD, MAX_FORM_BYTES
+from app.api.upload_queue import MAX_BYTES_HELD as GATE_BYTES
 from tests.servers import expect
 
 

@@ -4,10 +4,10 @@ import pytest
 
 from app.errors import Conflict
 from app.services import merging
-from app.services.access import SERVICE
-from app.services.answers import IdentifyOptions
+from app.services.common.callers import SERVICE
 from app.services.container import Services
-from app.services.enrolment import EnrolOptions
+from app.services.identify.answers import IdentifyOptions
+from app.services.people.enrolment import EnrolOptions
 from app.settings import Settings
 from tests.generated_faces import face
 from tests.servers import expect

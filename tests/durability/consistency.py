@@ -6,7 +6,7 @@ import numpy as np
 from sqlalchemy import select, text
 
 from app.recognition.decision import template_of
-from app.services.templates import vectors_of
+from app.services.state.templates import vectors_of
 from app.storage.codec import unpack_vectors
 from app.storage.database import Database, parse_url, sqlite_url
 from app.storage.tables import templates

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import psycopg
 import pytest
 
-from app.services.audit import RECOGNITION_LIFETIME
+from app.services.activity.audit import RECOGNITION_LIFETIME
 from tests.api.test_events import messages
 from tests.api.test_webhooks import settled, subscribe
 from tests.generated_faces import face

@@ -8,10 +8,10 @@ import pytest
 from app.evaluation.candidate import Candidate
 from app.evaluation.protocol import attempt, identified, split
 from app.recognition.decision import template_of
-from app.services.cache import View
-from app.services.index import Index
-from app.services.loaded_model import LoadedModel
-from app.services.matching import read_among_all
+from app.services.identify.matching import read_among_all
+from app.services.search.cache import View
+from app.services.search.index import Index
+from app.services.search.loaded_model import LoadedModel
 from app.vision.face import Box, Face
 from tests.recognition.galleries import dataset
 

@@ -9,16 +9,16 @@ from pydantic import BeforeValidator, Field
 
 from app.api import uploads
 from app.api.compat.dialect import DialectRoute, Json, corners, dialect_router, name_and_score
-from app.api.gate import PhotoBody
-from app.api.guard import Admin, Door, Enroller, Facegate
+from app.api.guard import Admin, Enroller, Facegate, Identifier
 from app.api.options import refuse_extras
+from app.api.upload_queue import PhotoBody
 from app.errors import Conflict, FacegateError, Invalid, NotFound
-from app.services.answers import MAX_FACES, Answer, FaceAnswer, IdentifyOptions, VerifyOptions
-from app.services.enrolment import EnrolOptions
-from app.services.fields import Options, SubjectId
-from app.services.gallery_photos import GalleryPhotos, LabelledPhoto
-from app.services.merging import Merging
-from app.services.subjects import NewSubject, SubjectChange
+from app.services.common.fields import Options, SubjectId
+from app.services.identify.answers import MAX_FACES, Answer, FaceAnswer, IdentifyOptions, VerifyOptions
+from app.services.people.enrolment import EnrolOptions
+from app.services.people.gallery_photos import GalleryPhotos, LabelledPhoto
+from app.services.people.merging import Merging
+from app.services.people.subjects import NewSubject, SubjectChange
 
 # Our codes, as CompreFace's status and code. Its code for anything else is 0.
 _ERRORS = {
@@ -78,7 +78,7 @@ Collection = Annotated[GalleryPhotos, Depends(_gallery_photos)]
 
 
 @router.post("/recognition/recognize")
-def recognize(caller: Door, services: Facegate, query: Annotated[Probing, Query()], body: PhotoBody) -> Json:
+def recognize(caller: Identifier, services: Facegate, query: Annotated[Probing, Query()], body: PhotoBody) -> Json:
     answer = services.identification.identify(caller, _file(body), IdentifyOptions(**query.native()))
     results = []
     for face in _faces(answer):
@@ -89,7 +89,7 @@ def recognize(caller: Door, services: Facegate, query: Annotated[Probing, Query(
 
 @router.post("/recognition/faces/{image_id}/verify")
 def verify_face(
-    caller: Door,
+    caller: Identifier,
     services: Facegate,
     photos: Collection,
     image_id: str,
@@ -182,7 +182,7 @@ def delete_subjects(caller: Admin, services: Facegate) -> Json:
 
 
 @router.api_route("/{rest:path}", methods=["GET", "POST", "PUT", "DELETE"])
-async def unsupported(_caller: Door) -> None:
+async def unsupported(_caller: Identifier) -> None:
     raise NotFound("not_supported", "Facegate lacks this part of CompreFace's API. See docs/drop-in-apis.md.")
 
 

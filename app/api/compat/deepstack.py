@@ -6,16 +6,16 @@ from starlette.types import Message
 
 from app.api.bodies import read_body
 from app.api.compat.dialect import STRANGER, DialectRoute, Json, corners, dialect_router, name_and_score
-from app.api.compat.lobby import MAX_FORM_BYTES, Lobby, key_in
-from app.api.gate import PhotoBody
-from app.api.guard import Admin, Door, Enroller, Facegate
+from app.api.compat.form_buffer import MAX_FORM_BYTES, FormBuffer, key_in
+from app.api.guard import Admin, Enroller, Facegate, Identifier
+from app.api.upload_queue import PhotoBody
 from app.api.uploads import Body, Upload, unpack
 from app.errors import FacegateError, Invalid, NotFound
-from app.services.answers import MAX_FACES, IdentifyOptions
-from app.services.detection import FaceFinding
-from app.services.enrolment import EnrolOptions
-from app.services.fields import Options, SubjectId
-from app.services.gallery_photos import GalleryPhotos
+from app.services.common.fields import Options, SubjectId
+from app.services.identify.answers import MAX_FACES, IdentifyOptions
+from app.services.identify.detection import FaceFinding
+from app.services.people.enrolment import EnrolOptions
+from app.services.people.gallery_photos import GalleryPhotos
 
 
 class DeepStackRoute(DialectRoute):
@@ -26,8 +26,8 @@ class DeepStackRoute(DialectRoute):
         """A key in the form can be checked only by reading the body, so the request that is returned replays it."""
         if "x-api-key" in request.headers or "authorization" in request.headers:
             return await super().admit(request)
-        lobby: Lobby = request.app.state.lobby
-        with lobby.place() as hold:
+        form_buffer: FormBuffer = request.app.state.form_buffer
+        with form_buffer.place() as hold:
             form = await read_body(request, MAX_FORM_BYTES, hold)
             request.state.caller = await self.guard.caller_with(request, key_in(form))
 
@@ -49,7 +49,7 @@ class Whose(Options):
 
 
 @router.post("/face")
-def detect(caller: Door, services: Facegate, body: PhotoBody) -> Json:
+def detect(caller: Identifier, services: Facegate, body: PhotoBody) -> Json:
     form = _form(body, Probing)
     floor = form.options(Probing(), {}).min_confidence
     faces = FaceFinding(services.database, services.pipelines).detect(caller, form.only_image())
@@ -58,7 +58,7 @@ def detect(caller: Door, services: Facegate, body: PhotoBody) -> Json:
 
 
 @router.post("/face/recognize")
-def recognize(caller: Door, services: Facegate, body: PhotoBody) -> Json:
+def recognize(caller: Identifier, services: Facegate, body: PhotoBody) -> Json:
     form = _form(body, Probing)
     floor = form.options(Probing(), {}).min_confidence
     answer = services.identification.identify(caller, form.only_image(), IdentifyOptions(max_faces=MAX_FACES))
@@ -93,7 +93,7 @@ def delete_face(caller: Admin, services: Facegate, body: PhotoBody) -> Json:
 
 
 @router.api_route("/{rest:path}", methods=["GET", "POST"])
-async def unsupported(_caller: Door) -> None:
+async def unsupported(_caller: Identifier) -> None:
     raise NotFound("not_supported", "Facegate lacks this part of DeepStack's API. See docs/drop-in-apis.md.")
 
 

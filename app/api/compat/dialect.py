@@ -13,8 +13,8 @@ from app import logs
 from app.api.guard import GuardedRoute, Handler
 from app.api.problems import headers_for, invalid_request
 from app.errors import FacegateError
-from app.services.answers import Outcome
-from app.services.fields import GalleryName
+from app.services.common.fields import GalleryName
+from app.services.identify.answers import Outcome
 from app.vision.face import Box
 
 Json = dict[str, Any]

@@ -9,13 +9,13 @@ from fastapi.concurrency import run_in_threadpool
 from app.api.guard import GuardedRoute
 from app.api.problems import with_status
 from app.errors import Conflict
-from app.services.access import Caller
+from app.services.activity.webhooks import NewWebhook
+from app.services.auth.keys import NewKey
+from app.services.common.callers import Caller
+from app.services.common.fields import GalleryName, RowId
+from app.services.common.paging import Paging
 from app.services.container import Services
-from app.services.fields import GalleryName, RowId
-from app.services.jobs import UNFINISHED, Job
-from app.services.keys import NewKey
-from app.services.paging import Paging
-from app.services.webhooks import NewWebhook
+from app.services.work.jobs import UNFINISHED, Job
 
 WAIT_SECONDS = 600
 

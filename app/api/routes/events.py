@@ -12,13 +12,13 @@ from fastapi.responses import StreamingResponse
 from app.api.guard import Admin, Facegate
 from app.api.routes.common import guarded_router
 from app.errors import FacegateError
-from app.services.access import Caller
-from app.services.audit import RECOGNITION_LIFETIME, WantedType
+from app.services.activity.audit import RECOGNITION_LIFETIME, WantedType
+from app.services.activity.events import Event, EventFilter, EventQuery
+from app.services.activity.following import Position
+from app.services.common.callers import Caller
+from app.services.common.fields import GalleryName, RowId
+from app.services.common.paging import Page
 from app.services.container import Services
-from app.services.events import Event, EventFilter, EventQuery
-from app.services.fields import GalleryName, RowId
-from app.services.following import Position
-from app.services.paging import Page
 from app.storage.tables import now
 
 POLL_SECONDS = 0.1

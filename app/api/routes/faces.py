@@ -5,20 +5,24 @@ from typing import Annotated
 from fastapi import Query, Request, Response
 from pydantic import BaseModel
 
-from app.api.gate import PhotoBody
-from app.api.guard import Door, Enroller, Facegate
+from app.api.guard import Enroller, Facegate, Identifier
 from app.api.openapi import PHOTO_BODY
 from app.api.routes.common import guarded_router
+from app.api.upload_queue import PhotoBody
 from app.api.uploads import Body, T, Upload, unpack
-from app.services.answers import Answer, IdentifyOptions, VerifyOptions
-from app.services.enrolment import Enrolled, EnrolOptions
+from app.services.identify.answers import Answer, IdentifyOptions, VerifyOptions
+from app.services.people.enrolment import Enrolled, EnrolOptions
 
 router = guarded_router("Faces")
 
 
 @router.post("/identify", response_model=Answer, openapi_extra=PHOTO_BODY)
 def identify(
-    caller: Door, services: Facegate, request: Request, query: Annotated[IdentifyOptions, Query()], body: PhotoBody
+    caller: Identifier,
+    services: Facegate,
+    request: Request,
+    query: Annotated[IdentifyOptions, Query()],
+    body: PhotoBody,
 ) -> Response:
     """Who is this? A stranger is `unknown`, with status 200."""
     upload, options = _unpacked(body, query, request)
@@ -27,7 +31,7 @@ def identify(
 
 @router.post("/verify", response_model=Answer, openapi_extra=PHOTO_BODY)
 def verify(
-    caller: Door, services: Facegate, request: Request, query: Annotated[VerifyOptions, Query()], body: PhotoBody
+    caller: Identifier, services: Facegate, request: Request, query: Annotated[VerifyOptions, Query()], body: PhotoBody
 ) -> Response:
     """Is this the person with that id or badge number?"""
     upload, options = _unpacked(body, query, request)

@@ -7,10 +7,10 @@ from fastapi.concurrency import run_in_threadpool
 
 from app.api.guard import Admin, Enroller, Facegate
 from app.api.routes.common import Wait, guarded_router, wait_for
-from app.services.fields import GalleryName
-from app.services.galleries import GalleryChange, GalleryRecord, NewGallery
-from app.services.paging import Page, Paging
-from app.services.score_spread import Spread
+from app.services.common.fields import GalleryName
+from app.services.common.paging import Page, Paging
+from app.services.gallery.galleries import GalleryChange, GalleryRecord, NewGallery
+from app.services.gallery.score_spread import Spread
 
 router = guarded_router("Galleries")
 

@@ -5,8 +5,8 @@ from typing import Literal
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from app.api.guard import Door, Facegate, GuardedRoute
-from app.services.fields import Record
+from app.api.guard import Facegate, GuardedRoute, Identifier
+from app.services.common.fields import Record
 from app.vision.face import PipelineName
 
 public = APIRouter(tags=["Health"])
@@ -41,6 +41,6 @@ def readiness(services: Facegate) -> Readiness:
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-def metrics(_caller: Door, services: Facegate) -> Response:
+def metrics(_caller: Identifier, services: Facegate) -> Response:
     """For Prometheus. Any key will do."""
     return Response(generate_latest(services.metrics.registry), media_type=CONTENT_TYPE_LATEST)

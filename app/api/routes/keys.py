@@ -4,10 +4,10 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from app.api.guard import Admin, Door, Facegate
+from app.api.guard import Admin, Facegate, Identifier
 from app.api.routes.common import Covering, Id, OnlyGallery, guarded_router, scoped
-from app.services.keys import IssuedKey, Key, NewKey
-from app.services.paging import Page
+from app.services.auth.keys import IssuedKey, Key, NewKey
+from app.services.common.paging import Page
 
 router = guarded_router("Keys")
 
@@ -30,6 +30,6 @@ def revoke_key(caller: Admin, services: Facegate, id: Id) -> None:
 
 
 @router.get("/whoami")
-def read_own_key(caller: Door, services: Facegate) -> Key:
+def read_own_key(caller: Identifier, services: Facegate) -> Key:
     """The name, role and gallery of the key that asks."""
     return services.keys.own(caller)

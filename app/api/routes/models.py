@@ -9,9 +9,9 @@ from fastapi.responses import JSONResponse
 from app.api.guard import Admin, Facegate
 from app.api.routes.common import Id, InGallery, Wait, guarded_router, wait_for
 from app.recognition import methods
-from app.services.jobs import Job, JobQuery
-from app.services.paging import Page
-from app.services.registry import Model, ModelQuery, TrainRequest
+from app.services.common.paging import Page
+from app.services.models.registry import Model, ModelQuery, TrainRequest
+from app.services.work.jobs import Job, JobQuery
 
 router = guarded_router("Models")
 

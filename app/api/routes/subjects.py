@@ -6,10 +6,10 @@ from fastapi import Path, Query, Response
 
 from app.api.guard import Admin, Enroller, Facegate
 from app.api.routes.common import Id, InGallery, guarded_router
-from app.services.fields import SubjectId
-from app.services.paging import Page
-from app.services.photos import Export, Photo, PhotoQuery
-from app.services.subjects import NewSubject, Subject, SubjectChange, SubjectQuery
+from app.services.common.fields import SubjectId
+from app.services.common.paging import Page
+from app.services.people.photos import Export, Photo, PhotoQuery
+from app.services.people.subjects import NewSubject, Subject, SubjectChange, SubjectQuery
 
 router = guarded_router("Subjects")
 

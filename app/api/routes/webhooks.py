@@ -6,8 +6,8 @@ from fastapi import Query, Response
 
 from app.api.guard import Admin, Facegate
 from app.api.routes.common import Covering, Id, OnlyGallery, guarded_router, scoped
-from app.services.paging import Page, Paging
-from app.services.webhooks import Delivery, IssuedWebhook, NewWebhook, Webhook, WebhookChange
+from app.services.activity.webhooks import Delivery, IssuedWebhook, NewWebhook, Webhook, WebhookChange
+from app.services.common.paging import Page, Paging
 
 router = guarded_router("Webhooks")
 

@@ -1,0 +1,73 @@
+"""Lets photos through a few at a time. A few more may wait; the rest are told to come back."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Annotated
+
+from fastapi import Depends, Request
+
+from app.api.bodies import MAX_UPLOAD_BYTES, read_body
+from app.api.uploads import Body
+from app.errors import Unavailable
+
+MAX_BYTES_HELD = 4 * MAX_UPLOAD_BYTES
+
+
+class UploadQueue:
+    """Used only from the event loop, so it needs no lock."""
+
+    def __init__(self, concurrency: int, queue_size: int) -> None:
+        self.waiting = 0
+        self._queue_size = queue_size
+        self._turns = asyncio.Semaphore(concurrency)
+        self._bytes_held = 0
+
+    @asynccontextmanager
+    async def receive(self, request: Request) -> AsyncIterator[Body]:
+        """A slow uploader holds only the bytes it has sent, not a place in the queue."""
+        self._refuse_if_full()
+        held = 0
+
+        def hold(size: int) -> None:
+            nonlocal held
+            if self._bytes_held + size > MAX_BYTES_HELD:
+                raise _overloaded()
+            held += size
+            self._bytes_held += size
+
+        try:
+            data = await read_body(request, MAX_UPLOAD_BYTES, hold)
+            yield Body(request.headers.get("content-type", ""), data, request)
+        finally:
+            self._bytes_held -= held
+
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        self._refuse_if_full()
+        self.waiting += 1
+        try:
+            await self._turns.acquire()
+        finally:
+            self.waiting -= 1
+        try:
+            yield
+        finally:
+            self._turns.release()
+
+    def _refuse_if_full(self) -> None:
+        if self._turns.locked() and self.waiting >= self._queue_size:
+            raise _overloaded()
+
+
+def _overloaded() -> Unavailable:
+    return Unavailable("overloaded", "Too many photos are waiting. Try again in a moment.")
+
+
+async def body_in_turn(request: Request) -> AsyncIterator[Body]:
+    upload_queue: UploadQueue = request.app.state.upload_queue
+    async with upload_queue.receive(request) as body, upload_queue.turn():
+        yield body
+
+
+PhotoBody = Annotated[Body, Depends(body_in_turn, scope="function")]

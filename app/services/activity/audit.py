@@ -1,0 +1,74 @@
+"""Writing an event to the audit log, and queueing it for the webhooks that want it."""
+
+import secrets
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+
+from sqlalchemy import Connection, bindparam, insert, or_, select
+
+from app.services.activity.event_types import Family, Type, WantedType
+from app.services.common.callers import Caller
+from app.services.state.gallery import Gallery
+from app.storage.tables import deliveries, events, now, subjects, webhooks
+
+__all__ = ["Family", "Type", "WantedType", "is_of", "record"]
+
+RECOGNITION_LIFETIME = timedelta(seconds=5)  # a later "match" could open a door with nobody there
+OTHER_LIFETIME = timedelta(days=1)
+
+# Null if the person has been erased meanwhile.
+_SUBJECT = select(subjects.c.id).where(subjects.c.id == bindparam("subject")).with_for_update(read=True, key_share=True)
+_INSERT = insert(events).values(subject_id=_SUBJECT.scalar_subquery()).returning(events.c.id)
+_LISTENING = (
+    select(webhooks.c.id, webhooks.c.types)
+    .where(webhooks.c.enabled, or_(webhooks.c.gallery_id.is_(None), webhooks.c.gallery_id == bindparam("gallery_id")))
+    .with_for_update(read=True, key_share=True)  # so that none is deleted under the rows about to refer to it
+)
+
+
+def is_of(event_type: str, wanted: Iterable[str]) -> bool:
+    return any(each in (event_type, event_type.partition(".")[0]) for each in wanted)
+
+
+def record(
+    connection: Connection,
+    caller: Caller,
+    event_type: Type,
+    gallery: Gallery | None = None,
+    *,
+    subject_id: int | None = None,
+    model_id: int | None = None,
+    similarity: float | None = None,
+    threshold: float | None = None,
+    details: Mapping[str, object] | None = None,
+) -> None:
+    """Log an event. Call it last in the transaction of the change. `event_types` gives each type's `details`."""
+    is_recognition = is_of(event_type, ["recognition"])
+    time = (is_recognition and caller.asked_at) or now()  # a delayed answer must not look fresh
+    event = {
+        "time": time,
+        "type": event_type,
+        "gallery": gallery and gallery.name,
+        "key_id": caller.key_id,
+        "key_name": caller.key_name,
+        "subject": subject_id,
+        "model_id": model_id,
+        "similarity": similarity,
+        "threshold": threshold,
+        "details": details or {},
+    }
+    listeners = connection.execute(_LISTENING, {"gallery_id": gallery and gallery.id}).all()
+    event_id = connection.scalar(_INSERT, event)
+    lifetime = RECOGNITION_LIFETIME if is_recognition else OTHER_LIFETIME
+    for webhook_id, types in listeners:
+        if not types or is_of(event_type, types):
+            connection.execute(
+                insert(deliveries).values(
+                    webhook_id=webhook_id,
+                    event_id=event_id,
+                    message_id=f"msg_{secrets.token_hex(16)}",
+                    status="pending",
+                    due_at=time,
+                    expires_at=time + lifetime,
+                )
+            )

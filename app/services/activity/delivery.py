@@ -1,0 +1,147 @@
+"""Empties the outbox. Each webhook has a thread of its own, so a slow receiver holds up nobody else."""
+
+import json
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from functools import cached_property
+from ssl import SSLContext, create_default_context
+from typing import Any
+
+import httpx
+from sqlalchemy import bindparam, exists, select, update
+from standardwebhooks.webhooks import Webhook as Signer
+
+from app.errors import Invalid
+from app.services.activity.events import ALL_EVENTS, to_event
+from app.services.activity.webhooks import change_webhook
+from app.services.common.addresses import parse_url, permitted_addresses
+from app.services.common.background import logging_failures
+from app.services.common.callers import SERVICE
+from app.storage.database import Database
+from app.storage.tables import deliveries, events, now, webhooks
+
+TIMEOUT_SECONDS = 5.0
+CLAIM = timedelta(seconds=30)  # after this, a message whose sender died is sent again
+MAX_BACK_OFF_SECONDS = 3600
+NOT_SENT = "not sent"
+
+
+class _TooLate(Exception):
+    """The message expired before its first byte was sent."""
+
+
+def _is_due(moment: object) -> Any:
+    return (deliveries.c.status == "pending") & (deliveries.c.due_at <= moment)
+
+
+# Built once, since it is asked ten times a second.
+_WITH_WORK = select(webhooks.c.id).where(
+    webhooks.c.enabled, exists().where(_is_due(bindparam("now")), deliveries.c.webhook_id == webhooks.c.id)
+)
+
+
+@dataclass
+class Dispatcher:
+    database: Database
+    stopping: threading.Event
+    _lanes: dict[int, threading.Thread] = field(default_factory=dict)
+
+    def dispatch(self) -> None:
+        with self.database.read() as connection:
+            webhook_ids = connection.scalars(_WITH_WORK, {"now": now()}).all()
+        self._lanes = {webhook_id: lane for webhook_id, lane in self._lanes.items() if lane.is_alive()}
+        for webhook_id in set(webhook_ids) - set(self._lanes):
+            self._lanes[webhook_id] = threading.Thread(target=self._drain, args=[webhook_id], daemon=True)
+            self._lanes[webhook_id].start()
+
+    def _drain(self, webhook_id: int) -> None:
+        with logging_failures("Webhook delivery"):
+            while not self.stopping.is_set() and (message := self._claim(webhook_id)):
+                self._record(message, self._send(message))
+
+    def _claim(self, webhook_id: int) -> Any:
+        """The message that expires first, which puts recognitions ahead of the rest."""
+        due = _is_due(now()) & (deliveries.c.webhook_id == webhook_id)
+        first = select(deliveries.c.id).where(due).order_by(deliveries.c.expires_at, deliveries.c.id).limit(1)
+        claimed = update(deliveries).where(due, deliveries.c.id == first.scalar_subquery())
+        claimed = claimed.values(due_at=now() + CLAIM, attempts=deliveries.c.attempts + 1).returning(deliveries)
+        with self.database.write(durable=False) as connection:
+            connection.execute(update(deliveries).where(due, deliveries.c.expires_at <= now()).values(status="expired"))
+            return connection.execute(claimed).first()
+
+    def _send(self, message: Any) -> int | str:
+        """The receiver's status, or why there is none."""
+        with self.database.read() as connection:
+            webhook = connection.execute(select(webhooks).where(webhooks.c.id == message.webhook_id)).first()
+            row = connection.execute(ALL_EVENTS.where(events.c.id == message.event_id)).first()
+        if webhook is None or row is None:
+            return "withdrawn"
+        event, sent_at = to_event(row).model_dump(mode="json"), now()
+        body = json.dumps({"type": event["type"], "timestamp": event["time"], "data": event})
+        signer = Signer(self.database.cipher.open(webhook.secret).decode())
+        headers = {
+            "content-type": "application/json",
+            "webhook-id": message.message_id,
+            "webhook-timestamp": str(int(sent_at.timestamp())),
+            "webhook-signature": signer.sign(message.message_id, sent_at, body),
+        }
+        url, outcome = parse_url(self.database.cipher.open(webhook.address).decode()), "unknown host"
+        try:
+            for address in permitted_addresses(url):
+                try:
+                    return self._post(url, address, headers, body, message.expires_at)
+                except (httpx.ConnectError, httpx.ConnectTimeout) as error:
+                    outcome = type(error).__name__
+        except _TooLate:
+            return NOT_SENT
+        except Invalid as refusal:
+            return refusal.code
+        except httpx.HTTPError as error:
+            return type(error).__name__
+        return outcome
+
+    def _post(self, url: httpx.URL, address: str, headers: dict[str, str], body: str, expires_at: datetime) -> int:
+        """To the address that was checked, with no proxy and no redirect. The reply's body is never read."""
+        with (
+            httpx.Client(verify=self._tls, trust_env=False, timeout=TIMEOUT_SECONDS) as client,
+            client.stream(
+                "POST",
+                url.copy_with(host=address),
+                content=body,
+                headers=headers | {"host": url.netloc.decode()},
+                extensions={"sni_hostname": url.raw_host.decode(), "trace": _stopping_at(expires_at)},
+            ) as reply,
+        ):
+            return reply.status_code
+
+    def _record(self, message: Any, outcome: int | str) -> None:
+        values: dict[str, object] = {"outcome": f"HTTP {outcome}" if isinstance(outcome, int) else outcome}
+        retry_at = now() + timedelta(seconds=min(3 ** (message.attempts - 1), MAX_BACK_OFF_SECONDS))
+        if isinstance(outcome, int) and 200 <= outcome < 300:
+            values["status"] = "delivered"
+        elif outcome == NOT_SENT:  # the claim counted an attempt that was never made
+            values = {"status": "expired", "attempts": message.attempts - 1}
+        elif retry_at >= message.expires_at:
+            values["status"] = "expired"
+        with self.database.write(durable=False) as connection:
+            if outcome == 410:
+                change_webhook(connection, SERVICE, message.webhook_id, {"enabled": False})
+            connection.execute(
+                update(deliveries).where(deliveries.c.id == message.id).values(due_at=retry_at, **values)
+            )
+
+    @cached_property
+    def _tls(self) -> SSLContext:
+        return create_default_context()  # the system's authorities, which is where a site puts its own
+
+
+def _stopping_at(expires_at: datetime) -> Callable[[str, Any], None]:
+    """Looking up and connecting take time, so expiry is checked at the last moment before the first byte."""
+
+    def trace(step: str, _info: Any) -> None:
+        if step.endswith("send_request_headers.started") and now() >= expires_at:
+            raise _TooLate
+
+    return trace

@@ -1,0 +1,180 @@
+"""Reading the audit log: by the page, as a spreadsheet, or as it grows."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Select, delete, func, or_, select, true
+
+from app.services.activity.audit import WantedType, is_of
+from app.services.activity.following import Position
+from app.services.common.callers import Caller
+from app.services.common.decisions import Decision
+from app.services.common.fields import GalleryName, Moment, Options, Record, RowId, SubjectId
+from app.services.common.paging import Page, Paging, page
+from app.storage.database import Database
+from app.storage.tables import events, galleries, subjects
+
+BATCH = 1000
+
+# A spreadsheet whose list separator is the semicolon begins a cell after each one, ignoring our quotes.
+_RISKY_CELL_START = re.compile(r"^(?=[\W\d_])|(?<=;)(?=[\s\"]*[=+@-])")
+
+# A person is joined in when an event is read, never copied into it, so erasing them leaves nothing to find.
+ALL_EVENTS = select(events, subjects.c.external_id, subjects.c.name, subjects.c.badge).outerjoin(
+    subjects, subjects.c.id == events.c.subject_id
+)
+
+
+class Event(Record):
+    id: int
+    time: datetime
+    type: str
+    decision: str | None
+    """Of a recognition event."""
+    gallery: str | None
+    key_id: int | None
+    key_name: str | None
+    """Null when the service or its command line acted."""
+    subject: str | None
+    """Who was matched or changed. Null in every other recognition event, and once the person is erased."""
+    name: str | None
+    badge: str | None
+    refused_subject: str | None
+    """Who was denied, or whose identity was claimed in a failed verification or enrolment."""
+    model_id: int | None
+    similarity: float | None
+    threshold: float | None
+    details: dict[str, Any]
+
+
+class EventFilter(Options):
+    gallery: GalleryName | None = None
+    """By default, every gallery that the key may see."""
+    type: WantedType | None = None
+    """A type, such as `recognition.denied`, or a family, such as `recognition`."""
+    decision: Decision | None = None
+    """Only recognitions with this decision."""
+    subject: SubjectId | None = None
+    key_id: RowId | None = None
+    since: Moment | None = None
+    until: Moment | None = None
+
+
+class EventQuery(EventFilter, Paging):
+    pass
+
+
+def to_event(row: Any) -> Event:
+    family, _, action = row.type.partition(".")
+    decision = action if family == "recognition" else None
+    refused = row.type == "photo.refused" or (decision or row.details.get("outcome")) not in (None, "match")
+    person = {"subject": row.external_id, "name": row.name, "badge": row.badge}
+    return Event.model_validate(
+        row._asdict()
+        | (dict.fromkeys(person) if refused else person)
+        | {"refused_subject": row.external_id if refused else None}
+        | {"decision": decision}
+    )
+
+
+@dataclass(frozen=True)
+class Events:
+    database: Database
+
+    def page(self, caller: Caller, query: EventQuery) -> Page[Event]:
+        with self.database.read() as connection:
+            return page(connection, _matching(caller, query), events.c.id, query, to_event, newest_first=True)
+
+    def as_csv(self, caller: Caller, wanted: EventFilter) -> Iterator[str]:
+        """Every matching event, a batch at a time. The first is read at once, so that a refusal comes first."""
+        query = EventQuery(**dict(wanted), limit=BATCH)
+        return self._csv_from(self.page(caller, query), caller, query)
+
+    def start_after(self, last_seen: int | None) -> int:
+        """Where a follower begins. An id from the future, as from another database, must not silence it."""
+        with self.database.read() as connection:
+            latest: int = connection.scalar(select(func.max(events.c.id))) or 0
+        return latest if last_seen is None else min(last_seen, latest)
+
+    def follow(self, caller: Caller, position: Position, gallery: str | None, types: Sequence[str]) -> list[Event]:
+        """The wanted events that have committed since `position`, which is moved on."""
+        with self.database.read() as connection:
+            if not (new_ids := position.advance(connection)):
+                return []
+            new = ALL_EVENTS.where(events.c.id.in_(new_ids), _in_scope(caller, gallery)).order_by(events.c.id)
+            return [to_event(row) for row in connection.execute(new) if not types or is_of(row.type, types)]
+
+    def after(self, caller: Caller, last_id: int, gallery: str | None, types: Sequence[str]) -> tuple[list[Event], int]:
+        """As `follow`, but in order of id: it stops before an event that is still being written."""
+        found = self.follow(caller, position := Position(last_id), gallery, types)
+        return [event for event in found if event.id <= position.complete_to], position.complete_to
+
+    def forget_before(self, moment: datetime) -> None:
+        """One batch at most, so that doors never wait long for the database."""
+        old = select(events.c.id).where(events.c.time < moment).limit(5 * BATCH)
+        with self.database.read() as connection:
+            if connection.scalar(old.limit(1)) is None:
+                return
+        with self.database.write() as connection:
+            connection.execute(delete(events).where(events.c.id.in_(old)))
+
+    def _csv_from(self, batch: Page[Event], caller: Caller, query: EventQuery) -> Iterator[str]:
+        yield "\ufeff" + _csv_lines([list(Event.model_fields)])  # Excel needs the mark to read UTF-8
+        while True:
+            yield _csv_lines([[_cell(value) for _, value in event] for event in batch.items])
+            if batch.next_cursor is None:
+                return
+            batch = self.page(caller, query.model_copy(update={"cursor": batch.next_cursor}))
+
+
+def _in_scope(caller: Caller, requested: str | None) -> ColumnElement[bool]:
+    if not (gallery := caller.scope(requested)):
+        return true()
+    if not caller.gallery:
+        return events.c.gallery == gallery
+    # Events outlive their gallery, and an earlier one of the same name was not this key's.
+    created_at = select(galleries.c.created_at).where(galleries.c.name == gallery).scalar_subquery()
+    return (events.c.gallery == gallery) & (events.c.time >= created_at)
+
+
+def _matching(caller: Caller, query: EventQuery) -> Select[*tuple[Any, ...]]:
+    found = ALL_EVENTS.where(_in_scope(caller, query.gallery))
+    if query.type:
+        found = found.where(
+            or_(events.c.type == query.type, events.c.type.startswith(f"{query.type}.", autoescape=True))
+        )
+    if query.decision:
+        found = found.where(events.c.type == f"recognition.{query.decision}")
+    if query.subject:
+        # Naming the galleries lets the lookup use the index on (gallery, external id).
+        namesakes = subjects.alias()
+        is_named = namesakes.c.gallery_id.in_(select(galleries.c.id)) & (namesakes.c.external_id == query.subject)
+        found = found.where(events.c.subject_id.in_(select(namesakes.c.id).where(is_named)))
+    if query.key_id is not None:
+        found = found.where(events.c.key_id == query.key_id)
+    if query.since:
+        found = found.where(events.c.time >= query.since)
+    if query.until:
+        found = found.where(events.c.time < query.until)
+    return found
+
+
+def _cell(value: object) -> object:
+    """An apostrophe marks the text that a spreadsheet would run as a formula, or round as a number or date."""
+    if isinstance(value, datetime):
+        return value.isoformat(timespec="milliseconds")
+    if isinstance(value, dict):
+        return json.dumps(value) if value else None
+    return _RISKY_CELL_START.sub("'", value) if isinstance(value, str) else value
+
+
+def _csv_lines(rows: list[list[Any]]) -> str:
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows(rows)
+    return text.getvalue()

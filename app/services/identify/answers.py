@@ -1,0 +1,119 @@
+"""What a door asks, and what it is told."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from pydantic import Field
+
+from app.services.common.decisions import Decision
+from app.services.common.fields import GalleryName, Line, Options, Record, Rotation, RowId, SubjectId
+from app.services.identify.matching import Reading, Standing, Verdict
+from app.services.search.loaded_model import LoadedModel
+from app.vision.face import Box, Flaw
+
+MAX_FACES = 20
+
+
+class ProbeOptions(Options):
+    gallery: GalleryName | None = None
+    """By default the key's own gallery, or else `default`."""
+    max_faces: int = Field(1, ge=1, le=MAX_FACES)
+    """How many faces to answer for, the main one first."""
+    cropped: bool = False
+    """The image is a face crop already."""
+    rotate: Rotation = 0
+    """For a camera mounted sideways: turn the image clockwise by 90, 180 or 270 degrees. Boxes are in the result."""
+    dry_run: bool = False
+    """Admins only: log it as `photo.tried`, which no door listens for, instead of as a recognition."""
+
+
+class IdentifyOptions(ProbeOptions):
+    top_k: int = Field(0, ge=0, le=100)
+    """Admins only: list this many candidates for each face."""
+    model: RowId | None = None
+    """Admins only: use this model instead of the active one."""
+
+
+class VerifyOptions(ProbeOptions):
+    subject: SubjectId | None = Field(None, examples=["e-1042"])
+    """Who the person claims to be."""
+    badge: Line | None = None
+    """Their badge number, instead of `subject`."""
+
+
+class Candidate(Record):
+    subject: str
+    similarity: float
+    score: float
+    """On the scale of the model's own method."""
+
+
+class Outcome(Record):
+    decision: Decision = Field(examples=["match"])
+    """Open a door on `match` alone. `denied` is someone known, but suspended or out of date."""
+    subject: str | None = Field(examples=["e-1042"])
+    """Null unless the decision is `match`, as are `name` and `badge`."""
+    name: str | None = Field(examples=[None])
+    badge: str | None = Field(examples=["004217"])
+    similarity: float | None = Field(examples=[0.71])
+    """The cosine to the nominee's template. Unless the decision is `match`, only admins see it."""
+
+
+class FaceAnswer(Outcome):
+    box: Box
+    confidence: float
+    """The detector's, that this is a face."""
+    reason: Flaw | None = Field(examples=[None])
+    """Why the decision is `low_quality`."""
+    candidates: list[Candidate]
+
+
+class ModelUsed(Record):
+    id: int | None = Field(examples=[3])
+    """Null when the stored templates answered."""
+    method: str = Field(examples=["plsr"])
+
+
+class Answer(Outcome):
+    """The top level repeats the main face."""
+
+    threshold: float = Field(examples=[0.43])
+    model: ModelUsed
+    faces: list[FaceAnswer]
+
+
+def to_answer(
+    readings: Sequence[Reading],
+    verdicts: Sequence[Verdict],
+    people: Mapping[int, Standing],
+    model: LoadedModel | None,
+    *,
+    show_scores: bool,
+) -> Answer:
+    def outcome(verdict: Verdict) -> dict[str, Any]:
+        person = people[verdict.subject_id] if verdict.decision == "match" and verdict.subject_id else None
+        return {
+            "decision": verdict.decision,
+            "subject": person and person.external_id,
+            "name": person and person.name,
+            "badge": person and person.badge,
+            # How near a miss was would help someone tune a fake.
+            "similarity": verdict.similarity if person or show_scores else None,
+        }
+
+    faces = [
+        FaceAnswer(
+            **outcome(verdict),
+            box=reading.face.box,
+            confidence=reading.face.confidence,
+            reason=reading.face.flaw,
+            candidates=[
+                Candidate(subject=people[each.subject_id].external_id, similarity=each.similarity, score=each.score)
+                for each in reading.candidates
+                if each.subject_id in people
+            ],
+        )
+        for reading, verdict in zip(readings, verdicts, strict=False)
+    ]
+    used = ModelUsed(id=model.id, method=model.method) if model else ModelUsed(id=None, method="template")
+    return Answer(**outcome(verdicts[0]), threshold=verdicts[0].threshold, model=used, faces=faces)

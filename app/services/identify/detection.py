@@ -1,0 +1,22 @@
+"""Finding faces without asking whose they are."""
+
+from dataclasses import dataclass
+
+from app.services.common.callers import Caller
+from app.services.identify.answers import MAX_FACES
+from app.services.state.gallery import find_gallery
+from app.storage.database import Database
+from app.vision.face import Face
+from app.vision.pipelines import Pipelines
+
+
+@dataclass(frozen=True)
+class FaceFinding:
+    database: Database
+    pipelines: Pipelines
+
+    def detect(self, caller: Caller, image: bytes) -> list[Face]:
+        """Nobody is matched, so there is no event that could open a door."""
+        with self.database.read() as connection:
+            gallery = find_gallery(connection, caller.gallery_for(None))
+        return self.pipelines.get(gallery.pipeline or self.pipelines.preferred).probe(image, max_faces=MAX_FACES)

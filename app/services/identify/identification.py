@@ -1,0 +1,108 @@
+"""Identify and verify: from a photo to an answer and its entry in the audit log."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from time import perf_counter
+from typing import cast
+
+from sqlalchemy import Connection
+
+from app.errors import Invalid
+from app.services.activity import audit
+from app.services.activity.event_types import RecognitionDetails, TriedDetails
+from app.services.common.callers import Caller
+from app.services.common.metrics import Metrics
+from app.services.identify.answers import Answer, IdentifyOptions, ProbeOptions, VerifyOptions, to_answer
+from app.services.identify.matching import Verdict
+from app.services.identify.search import GalleryRebuilt, Search
+from app.services.models.registry import find_model, model_erased
+from app.services.search.cache import Cache, View
+from app.services.search.loaded_model import LoadedModel, load_model
+from app.services.state.subject import find_badge, find_subject
+from app.storage.database import Database
+from app.vision.face import Timings
+from app.vision.pipelines import Pipelines
+
+
+@dataclass(frozen=True)
+class Identification:
+    database: Database
+    cache: Cache
+    pipelines: Pipelines
+    metrics: Metrics
+
+    def identify(self, caller: Caller, image: bytes, options: IdentifyOptions) -> Answer:
+        """Search the whole gallery for the faces in `image`."""
+        if options.top_k or options.model is not None:
+            caller.require("admin", "`top_k` or `model`")
+        while True:
+            with self.database.read() as connection:
+                view = self.cache.view(connection, caller.gallery_for(options.gallery))
+                model = view.model if options.model is None else self._chosen_model(connection, view, options.model)
+            with suppress(GalleryRebuilt):
+                return self.recognise(caller, Search(view, model, top_k=options.top_k), image, options)
+
+    def verify(self, caller: Caller, image: bytes, options: VerifyOptions) -> Answer:
+        """Compare the faces in `image` with the one person whom `options` names."""
+        while True:
+            with self.database.read() as connection:
+                view = self.cache.view(connection, caller.gallery_for(options.gallery))
+                claimed = _claimed_subject(connection, view, options)
+            with suppress(GalleryRebuilt):
+                return self.recognise(caller, Search(view, claimed=claimed), image, options)
+
+    def recognise(self, caller: Caller, search: Search, image: bytes, options: ProbeOptions) -> Answer:
+        """The steps of both: decode, detect, describe, compare, decide, record."""
+        if options.dry_run:
+            caller.require("admin", "`dry_run`")
+        timings: Timings = {}
+        pipeline = self.pipelines.get(search.view.pipeline)
+        faces = pipeline.probe(
+            image, max_faces=options.max_faces, cropped=options.cropped, rotate=options.rotate, timings=timings
+        )
+        probed = perf_counter()
+        readings = [search.compare(face) for face in faces]
+        matched = perf_counter()
+
+        # People are read last, so that a suspension or an erasure during the steps above still counts.
+        with self.database.write(durable=False) as connection:
+            people = search.look_up(connection, readings)
+            verdicts = search.decide(readings, people)
+            for verdict in verdicts:
+                record_verdict(connection, caller, search, verdict, dry_run=options.dry_run)
+
+        self.metrics.observe_stages(timings | {"match": matched - probed, "record": perf_counter() - matched})
+        self.metrics.count_decisions(verdict.decision for verdict in verdicts)
+        return to_answer(readings, verdicts, people, search.model, show_scores=caller.is_admin)
+
+    def _chosen_model(self, connection: Connection, view: View, model_id: int) -> LoadedModel:
+        if view.model and view.model.id == model_id:
+            return view.model
+        find_model(connection, model_id, view.gallery.name)
+        if model := load_model(connection, self.database.cipher, view.gallery, model_id):
+            return model
+        raise model_erased()
+
+
+def record_verdict(connection: Connection, caller: Caller, search: Search, verdict: Verdict, *, dry_run: bool) -> None:
+    """Log one face's verdict: as a recognition, or as `photo.tried`, which no door listens for."""
+    mode = RecognitionDetails(mode="verify" if search.claimed else "identify")
+    audit.record(
+        connection,
+        caller,
+        "photo.tried" if dry_run else cast(audit.Type, f"recognition.{verdict.decision}"),
+        search.view.gallery,
+        subject_id=verdict.subject_id or search.claimed,
+        model_id=search.model.id if search.model else None,
+        similarity=verdict.similarity,
+        threshold=verdict.threshold,
+        details=TriedDetails(outcome=verdict.decision) if dry_run else mode,
+    )
+
+
+def _claimed_subject(connection: Connection, view: View, options: VerifyOptions) -> int:
+    if options.subject and not options.badge:
+        return find_subject(connection, view.gallery, options.subject).id
+    if options.badge and not options.subject:
+        return find_badge(connection, view.gallery, options.badge).id
+    raise Invalid("invalid_request", "Say whom to verify, with either `subject` or `badge`.")

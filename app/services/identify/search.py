@@ -1,0 +1,52 @@
+"""One search of a gallery: among everyone (identify), or against one claimed person (verify)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from app.services.identify.matching import Reading, Standing, Verdict, judge, read_among_all, read_as_one
+from app.services.search.cache import View
+from app.services.search.loaded_model import LoadedModel
+from app.services.state.subject import entry_rows, status_of
+from app.vision.face import Face
+
+
+class GalleryRebuilt(Exception):
+    """The gallery changed pipeline or was restored during a search, so its ids may now mean other people."""
+
+
+@dataclass(frozen=True)
+class Search:
+    view: View
+    model: LoadedModel | None = None
+    claimed: int | None = None  # the subject to verify
+    top_k: int = 0  # how many candidates to list
+
+    @property
+    def threshold(self) -> float:
+        return self.view.verify_threshold if self.claimed else self.view.threshold
+
+    def compare(self, face: Face) -> Reading:
+        """Score one face against the templates. A face that failed the quality checks is not compared."""
+        if face.flaw:
+            return Reading(face)
+        if self.claimed:
+            return read_as_one(self.view, self.claimed, face)
+        return read_among_all(self.view, self.model, face, self.top_k)
+
+    def look_up(self, connection: Connection, readings: Sequence[Reading]) -> dict[int, Standing]:
+        """The people whom `readings` mention, as the database has them now. Erased people are left out."""
+        rows = entry_rows(connection, {subject_id for reading in readings for subject_id in reading.subject_ids})
+        if any(row.epoch != self.view.gallery.epoch for row in rows):
+            raise GalleryRebuilt
+        return {row.id: Standing(row.external_id, row.name, row.badge, status_of(row) != "active") for row in rows}
+
+    def decide(self, readings: Sequence[Reading], people: dict[int, Standing]) -> list[Verdict]:
+        """A verdict for each face. The main face is judged alone, so that other faces cannot change its verdict."""
+        [main] = judge(readings[:1], people, self.threshold)
+        if len(readings) < 2:
+            return [main]
+        taken = main.subject_id if main.decision == "match" else None
+        others = {subject_id: person for subject_id, person in people.items() if subject_id != taken}
+        return [main, *judge(readings[1:], others, self.threshold)]

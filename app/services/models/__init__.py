@@ -1,0 +1,1 @@
+"""Trained models: the registry, the training job and its data, and comparing methods on a folder."""

@@ -1,0 +1,122 @@
+"""Compare methods on a folder with one sub-folder of photos for each person. Nothing is stored."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from app.errors import FacegateError, Invalid
+from app.evaluation.auto import Progress, compare
+from app.evaluation.candidate import Candidate
+from app.evaluation.dataset import Dataset
+from app.evaluation.findings import Findings, Skipped, results_of
+from app.services.search.loaded_model import features_of
+from app.services.state.gallery import prior_of
+from app.vision.face import Face, Pipeline
+
+# Every method once, on features where it differs from the others. The first is the one to beat.
+EVERY_METHOD = (
+    "template",
+    "kpcr:embedding:response",
+    "pcr:gabor",
+    "gda:gabor",
+    "plsr:pixels",
+    "kplsr:pixels",
+    "lda:pixels",
+    "crc:pixels",
+    "pcrc",
+    "mspcrc",
+)
+MAX_FILE_BYTES = 32 * 2**20  # what the server would take
+READING_SHARE = 0.4  # of the progress bar
+
+
+def parse_candidates(methods: Sequence[str]) -> list[Candidate]:
+    """From texts of the form `method[:features[:decision]]`."""
+    candidates = []
+    for text in methods or EVERY_METHOD:
+        method, _, rest = text.partition(":")
+        features, _, decision = rest.partition(":")
+        if method == "auto":
+            raise Invalid("unknown_method", "Leave out --method to compare every method and be told which to pick.")
+        candidates.append(Candidate.parse(method, features or None, decision=decision or None))
+    return list(dict.fromkeys(candidates))
+
+
+def evaluate_folder(
+    folder: Path,
+    pipeline: Pipeline,
+    candidates: Sequence[Candidate],
+    target_fpir: float,
+    progress: Progress,
+    cropped: bool = False,
+) -> Findings:
+    dataset, skipped = _read(folder, pipeline, cropped, lambda done, doing: progress(done * READING_SHARE, doing))
+    contest = compare(
+        candidates,
+        dataset,
+        target_fpir,
+        lambda done, doing: progress(READING_SHARE + done * (1 - READING_SHARE), doing),
+    )
+    return Findings(
+        folder=_legible(folder.resolve().name),
+        pipeline=pipeline.name,
+        target_fpir=target_fpir,
+        people=len(dataset.photo_counts),
+        photos=len(dataset.labels),
+        skipped=skipped,
+        results=results_of(contest),
+    )
+
+
+def _read(folder: Path, pipeline: Pipeline, cropped: bool, progress: Progress) -> tuple[Dataset, list[Skipped]]:
+    files = _files_by_person(folder)
+    labels, faces, skipped = [], [], []
+    seen: set[bytes] = set()
+    for done, (label, file) in enumerate(files):
+        progress(done / len(files), "Finding faces")
+        try:
+            faces.append(_face(file, pipeline, cropped, seen))
+            labels.append(label)
+        except FacegateError as error:
+            skipped.append(Skipped(file=_legible(str(file.relative_to(folder))), code=error.code, detail=error.detail))
+    if not faces:
+        raise Invalid(
+            "no_photos",
+            f"None of the {len(files):,} files in sub-folders of {_legible(str(folder))} is a photo of a face. "
+            "Put each person's photos in a sub-folder of their own.",
+        )
+    vectors, crops = np.array([face.vector for face in faces]), np.array([face.crop for face in faces])
+    prior = prior_of(pipeline.name)
+    return Dataset(np.array(labels), vectors, prior, lambda features, rows: features_of(crops[rows], features)), skipped
+
+
+def _files_by_person(folder: Path) -> list[tuple[int, Path]]:
+    people = sorted(path for path in folder.iterdir() if path.is_dir())
+    return [
+        (label, file)
+        for label, person in enumerate(people)
+        for file in sorted(person.rglob("*"))
+        if file.is_file() and not any(part.startswith(".") for part in file.relative_to(folder).parts)
+    ]
+
+
+def _face(file: Path, pipeline: Pipeline, cropped: bool, seen: set[bytes]) -> Face:
+    try:
+        if file.stat().st_size > MAX_FILE_BYTES:
+            raise Invalid("too_large", f"The file is over {MAX_FILE_BYTES >> 20} MB.")
+        image = file.read_bytes()
+    except OSError as error:
+        raise Invalid("unreadable", f"The file cannot be read: {error.strerror}.") from error
+    digest = hashlib.sha256(image).digest()
+    if digest in seen:
+        raise Invalid("duplicate", "It is a copy of an earlier file, and would be recognised too easily.")
+    face, _ = pipeline.enrol(image, cropped=cropped, force=True)
+    seen.add(digest)
+    return face
+
+
+def _legible(name: str) -> str:
+    """A file's name may hold a terminal's escape codes, or bytes that are no text at all."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in name)

@@ -1,0 +1,69 @@
+"""The training job: fit on one moment of a gallery, and register the result unless some of it was erased since."""
+
+from contextlib import suppress
+from typing import Any
+
+from sqlalchemy import Connection, exists, insert, select
+
+from app.evaluation.training import Recipe, check, train
+from app.services.activity import audit
+from app.services.activity.event_types import JobDetails
+from app.services.common.callers import SERVICE
+from app.services.models.registry import activate
+from app.services.models.training_data import FacesErased, read_dataset
+from app.services.state.gallery import Gallery, find_gallery, set_gallery
+from app.services.work.leases import Lease
+from app.storage.codec import ARTEFACT_FORMAT, pack_artefact
+from app.storage.tables import artefacts, erasures, models
+
+
+def train_and_register(lease: Lease) -> None:
+    while True:
+        with suppress(FacesErased):
+            return _attempt(lease, lease.job())
+
+
+def _attempt(lease: Lease, job: Any) -> None:
+    lease.report(0, "Reading the gallery")
+    with lease.database.snapshot() as snapshot:
+        seen = find_gallery(snapshot, job.gallery)
+        dataset = read_dataset(lease.database, snapshot, seen)
+    recipe = Recipe(**job.request["recipe"])
+    check(recipe, dataset.photo_counts)
+    assert seen.pipeline, "a gallery with photos has a pipeline"
+    trained = train(recipe, dataset, seen.target_on(seen.pipeline), lease.report)
+    artefact = pack_artefact(lease.database.cipher, trained.recogniser.to_arrays() if trained.recogniser else {})
+
+    with lease.write() as (connection, gallery):
+        if gallery.epoch != seen.epoch or _lost_faces_since(connection, seen):
+            raise FacesErased
+        model = {
+            "gallery_id": gallery.id,
+            "version": gallery.last_model_version + 1,
+            "recipe": job.request["recipe"],
+            "method": trained.method,
+            "features": trained.features,
+            "params": trained.params,
+            "decision": trained.decision,
+            "details": trained.details,
+            "report": trained.report,
+            "comparison": trained.comparison,
+            "pipeline": seen.pipeline,
+            "revision": seen.revision,
+            "subject_count": len(dataset.photo_counts),
+            "photo_count": len(dataset.labels),
+        }
+        model_id = connection.execute(insert(models).returning(models.c.id), model).scalar_one()
+        connection.execute(insert(artefacts), {"model_id": model_id, "format": ARTEFACT_FORMAT, "data": artefact})
+        set_gallery(connection, gallery, last_model_version=model["version"])
+        lease.succeed(connection, {"model_id": model_id})
+        audit.record(
+            connection, SERVICE, "model.trained", gallery, model_id=model_id, details=JobDetails(job_id=job.id)
+        )
+        if {"always": True, "never": False, "if_none_is": gallery.model_id is None}[job.request["activate"]]:
+            activate(connection, SERVICE, gallery, model_id)
+
+
+def _lost_faces_since(connection: Connection, seen: Gallery) -> bool:
+    later = (erasures.c.gallery_id == seen.id) & (erasures.c.revision > seen.revision)
+    return bool(connection.scalar(select(exists().where(later, erasures.c.oldest_revision <= seen.revision))))

@@ -1,0 +1,124 @@
+"""The checks that compare a new face with the faces already enrolled."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from sqlalchemy import Connection
+
+from app.errors import FacegateError, Forbidden, Invalid
+from app.recognition.decision import Vectors, centred, template_of
+from app.services.common.callers import Caller
+from app.services.search.cache import View
+from app.services.state.subject import entry_rows, status_of
+from app.services.state.templates import ever_had_face, vectors_of
+from app.storage.cipher import Cipher
+from app.vision.face import Face
+from app.vision.population import population
+
+MAX_PHOTOS_A_SUBJECT = 500
+DUPLICATE_FPIR = 0.001  # a gallery with a lax target must not refuse newcomers at that rate
+
+
+@dataclass
+class Vetting:
+    """Follows one subject through the photos of one request."""
+
+    connection: Connection
+    caller: Caller
+    view: View
+    subject_id: int | None
+    photo_count: int
+    vectors: list[Vectors]
+    established: bool  # the record had a face before this request
+
+    @classmethod
+    def of(
+        cls, connection: Connection, cipher: Cipher, caller: Caller, view: View, subject_id: int | None, photos: int
+    ) -> Self:
+        if subject_id is None:
+            return cls(connection, caller, view, None, 0, [], established=False)
+        vectors = list(vectors_of(connection, cipher, subject_id).get(view.pipeline, []))
+        return cls(connection, caller, view, subject_id, photos, vectors, ever_had_face(connection, subject_id))
+
+    def admit_all(self, faces: Mapping[str, Face], *, force: bool) -> dict[str, FacegateError]:
+        """The refusals among one request's faces, by key. The order of the faces does not change them.
+
+        On a record without a face, the photos that agree must outnumber the others, or all are refused.
+        """
+        first_photos = not self.vectors
+        refused = {key: refusal for key in self._ranked(faces) if (refusal := self.admit(faces[key], force=force))}
+        unlike = [key for key, refusal in refused.items() if refusal.code == "unlike_subject"]
+        admitted = [key for key in faces if key not in refused]
+        if first_photos and admitted and len(admitted) <= len(unlike):
+            detail = "These photos do not all show one person, and no person is in most of them. Send only theirs."
+            refused |= dict.fromkeys(admitted + unlike, Invalid("unlike_subject", detail))
+        return refused
+
+    def _ranked(self, faces: Mapping[str, Face]) -> list[str]:
+        """The keys, most typical face first: the closest to the subject's photos, or else to the request's own."""
+        if not (keys := sorted(faces)):
+            return []
+        prior = self.view.index.prior
+        probes = centred(np.array([faces[key].vector for key in keys]), prior)
+        if self.vectors:
+            typical = centred(template_of(np.array(self.vectors)), prior)
+        else:
+            typical = probes[np.median(probes @ probes.T, axis=1).argmax()]
+        return [keys[at] for at in np.argsort(-(probes @ typical), kind="stable")]
+
+    def admit(self, face: Face, *, force: bool) -> FacegateError | None:
+        """Count the face as this person's, or say why not."""
+        if self.photo_count >= MAX_PHOTOS_A_SUBJECT:
+            return Invalid("too_many_photos", f"A subject keeps at most {MAX_PHOTOS_A_SUBJECT} photos. Delete some.")
+        if not force:
+            probe = centred(face.vector, self.view.index.prior)
+            own = self._similarity_to_own(probe)
+            if refusal := self._as_someone_else(probe, own) or self._as_unlike(probe, own):
+                return refusal
+        self.vectors.append(face.vector)
+        self.photo_count += 1
+        return None
+
+    def _similarity_to_own(self, probe: Vectors) -> float | None:
+        if not self.vectors:
+            return None
+        vectors = np.array(self.vectors)
+        return float((centred(np.vstack([vectors, template_of(vectors)]), self.view.index.prior) @ probe).max())
+
+    def _as_someone_else(self, probe: Vectors, own: float | None) -> FacegateError | None:
+        index = self.view.index
+        other = next((each for each in index.nearest(probe, 2) if each.subject_id != self.subject_id), None)
+        if other is None or other.similarity < self.view.threshold or (own is not None and own >= other.similarity):
+            return None
+        [holder] = entry_rows(self.connection, [other.subject_id])
+        # Someone whom the door denies gets no benefit of the doubt: a new id would let them back in.
+        if status_of(holder) == "active" and other.similarity < index.strangers().threshold(DUPLICATE_FPIR, len(index)):
+            return None
+        if not self.caller.is_admin:
+            return Invalid("already_enrolled", "This face is enrolled as someone else. Ask an admin.")
+        return Invalid(
+            "already_enrolled",
+            f"This face is enrolled as '{holder.external_id}'. Add it there or, for a look-alike, send force=true.",
+        )
+
+    def _as_unlike(self, probe: Vectors, own: float | None) -> FacegateError | None:
+        if not self.caller.is_admin and (self.established or self.vectors):
+            # Whoever is added to a record gains its rights, so the face must pass as that person already.
+            if (similarity := self._similarity_to_holder(probe)) is None:
+                return Forbidden("role_required", "This subject's photos were removed. Only an admin can add new ones.")
+            if similarity < self.view.verify_threshold:
+                return Invalid("unlike_subject", "This face does not pass as this subject. Retake it, or ask an admin.")
+        elif own is not None and own < population(self.view.pipeline).same_person_floor:
+            return Invalid(
+                "unlike_subject",
+                "This face is unlike the subject's other photos. Check the id; an admin can insist with force=true.",
+            )
+        return None
+
+    def _similarity_to_holder(self, probe: Vectors) -> float | None:
+        """To the stored template, or else the first photo admitted, so that no chain of photos can drift away."""
+        if self.subject_id and self.established:
+            return self.view.index.similarity(probe, self.subject_id)
+        return float(centred(self.vectors[0], self.view.index.prior) @ probe)

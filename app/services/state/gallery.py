@@ -1,0 +1,89 @@
+"""A gallery's row: what every use case reads first, and what every change to faces locks."""
+
+import secrets
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cache
+
+from sqlalchemy import ColumnElement, Connection, bindparam, insert, select, true, update
+
+from app.errors import NotFound
+from app.recognition.decision import Prior
+from app.services.common.callers import DEFAULT_GALLERY
+from app.storage.tables import active_models, galleries
+from app.vision.face import PipelineName
+from app.vision.population import population
+
+
+@dataclass(frozen=True)
+class Gallery:
+    id: int
+    name: str
+    pipeline: PipelineName | None  # None until its creator or its first photo pins one
+    target_fpir: float | None  # None for the pipeline's default
+    revision: int
+    epoch: str
+    subject_count: int
+    photo_count: int
+    last_model_version: int
+    created_at: datetime
+    model_id: int | None
+
+    def target_on(self, pipeline: PipelineName) -> float:
+        return self.target_fpir or population(pipeline).default_target_fpir
+
+
+ALL_GALLERIES = select(galleries, active_models.c.model_id).outerjoin(active_models)
+_BY_NAME = ALL_GALLERIES.where(galleries.c.name == bindparam("name"))
+_LOCK = select(galleries.c.id).where(galleries.c.name == bindparam("name")).with_for_update(key_share=True)
+
+
+def find_gallery(connection: Connection, name: str) -> Gallery:
+    row = connection.execute(_BY_NAME, {"name": name}).first()
+    if row is None:
+        raise NotFound("gallery_not_found", f"There is no gallery named {name}. Create it with POST /v1/galleries.")
+    return Gallery(**row._asdict())
+
+
+def lock_gallery(connection: Connection, name: str) -> Gallery:
+    """Writers take turns until they commit, so revisions become visible in order. Take it before any other lock."""
+    # A second try, because a gallery that was deleted and made again while we waited is a different row.
+    if connection.scalar(_LOCK, {"name": name}) is None:
+        connection.execute(_LOCK, {"name": name})
+    return find_gallery(connection, name)
+
+
+def advance(connection: Connection, gallery: Gallery, *, subjects: int = 0, photos: int = 0) -> Gallery:
+    """Give a change to the faces of a locked gallery its revision."""
+    revision = gallery.revision + 1
+    subjects, photos = gallery.subject_count + subjects, gallery.photo_count + photos
+    set_gallery(connection, gallery, revision=revision, subject_count=subjects, photo_count=photos)
+    return replace(gallery, revision=revision, subject_count=subjects, photo_count=photos)
+
+
+def set_gallery(connection: Connection, gallery: Gallery, **values: object) -> None:
+    connection.execute(update(galleries).where(galleries.c.id == gallery.id).values(values))
+
+
+def insert_gallery(connection: Connection, name: str, **values: object) -> None:
+    connection.execute(insert(galleries).values(name=name, epoch=new_epoch(), **values))
+
+
+def ensure_default_gallery(connection: Connection) -> None:
+    if connection.scalar(_LOCK, {"name": DEFAULT_GALLERY}) is None:
+        insert_gallery(connection, DEFAULT_GALLERY)
+
+
+def covers(gallery_id: ColumnElement[int], name: str | None) -> ColumnElement[bool]:
+    """Whether a row that is bound to one gallery, or to none, applies to the named one. Needs `galleries` joined."""
+    return true() if name is None else gallery_id.is_(None) | (galleries.c.name == name)
+
+
+def new_epoch() -> str:
+    return secrets.token_hex(8)
+
+
+@cache
+def prior_of(pipeline: PipelineName) -> Prior:
+    people = population(pipeline)
+    return Prior(people.centre, people.stranger_mean, people.stranger_sd, people.floor, people.tail)

@@ -1,0 +1,46 @@
+"""Storing what a pipeline made of a photo, and keeping each person's template level with their photos."""
+
+from collections import defaultdict
+
+from sqlalchemy import Connection, delete, insert, select
+
+from app.recognition.decision import Vectors, template_of
+from app.services.state.gallery import Gallery
+from app.storage.cipher import Cipher
+from app.storage.codec import pack_crop, pack_vector, unpack_vectors
+from app.storage.tables import extractions, photos, templates
+from app.vision.face import Face
+
+
+def store_extraction(connection: Connection, cipher: Cipher, photo_id: int, pipeline: str, face: Face) -> None:
+    vector, crop = pack_vector(cipher, face.vector), pack_crop(cipher, face.crop)
+    connection.execute(
+        insert(extractions), {"photo_id": photo_id, "pipeline": pipeline, "vector": vector, "crop": crop}
+    )
+
+
+def vectors_of(connection: Connection, cipher: Cipher, subject_id: int) -> dict[str, Vectors]:
+    """A person's (photos, d) vectors, by pipeline."""
+    blobs = defaultdict(list)
+    theirs = select(extractions.c.pipeline, extractions.c.vector).join(photos).where(photos.c.subject_id == subject_id)
+    for pipeline, blob in connection.execute(theirs.order_by(photos.c.id)):
+        blobs[pipeline].append(blob)
+    return {pipeline: unpack_vectors(cipher, each) for pipeline, each in blobs.items()}
+
+
+def refresh_templates(
+    connection: Connection, cipher: Cipher, gallery: Gallery, subject_id: int, only: str | None = None
+) -> None:
+    """For every pipeline, since one that is being changed to must forget an erased photo too."""
+    vectors = vectors_of(connection, cipher, subject_id)
+    theirs = templates.c.subject_id == subject_id
+    connection.execute(delete(templates).where(theirs & (templates.c.pipeline == only) if only else theirs))
+    for pipeline in {only} if only else {gallery.pipeline, *vectors} - {None}:
+        row = {"subject_id": subject_id, "pipeline": pipeline, "gallery_id": gallery.id, "revision": gallery.revision}
+        vector = pack_vector(cipher, template_of(vectors[pipeline])) if pipeline in vectors else None
+        connection.execute(insert(templates), row | {"vector": vector})
+
+
+def ever_had_face(connection: Connection, subject_id: int) -> bool:
+    """The row stays, without its vector, when the last photo goes."""
+    return connection.scalar(select(templates.c.subject_id).where(templates.c.subject_id == subject_id)) is not None

@@ -1,0 +1,102 @@
+"""The right to run one job. It lapses unless renewed, and only its holder can commit the job's result."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, exists, or_, select, update
+
+from app.errors import FacegateError, NotFound
+from app.services.activity import audit
+from app.services.activity.event_types import JobDetails
+from app.services.common.callers import SERVICE
+from app.services.state.gallery import Gallery, lock_gallery
+from app.services.work.jobs import ALL_JOBS, UNFINISHED
+from app.storage.database import Database
+from app.storage.tables import jobs, now
+
+# Built once, since it is asked ten times a second.
+_FREE = or_(jobs.c.status == "queued", (jobs.c.status == "running") & (jobs.c.lease_until < bindparam("now")))
+_EARLIER = jobs.alias()
+_BEHIND = exists().where(
+    _EARLIER.c.gallery_id == jobs.c.gallery_id, _EARLIER.c.id < jobs.c.id, _EARLIER.c.status.in_(UNFINISHED)
+)
+_NEXT = select(jobs.c.id).where(_FREE, ~_BEHIND).order_by(jobs.c.id).limit(1)
+
+
+class LeaseLost(Exception):
+    """The job was cancelled, taken over, or deleted with its gallery."""
+
+
+@dataclass(frozen=True)
+class Lease:
+    database: Database
+    job_id: int
+    token: str
+
+    def job(self) -> Any:
+        with self.database.read() as connection:
+            row = connection.execute(ALL_JOBS.where(jobs.c.id == self.job_id, jobs.c.lease == self.token)).first()
+        if row is None:
+            raise LeaseLost
+        return row
+
+    def renew(self, seconds: float) -> None:
+        with self.database.write(durable=False) as connection:
+            self._set(connection, lease_until=now() + timedelta(seconds=seconds))
+
+    def report(self, progress: float, message: str) -> None:
+        with self.database.write(durable=False) as connection:
+            self._set(connection, progress=round(progress, 4), message=message)
+
+    def release(self) -> None:
+        """Hand the job back, without counting this as an attempt."""
+        with self.database.write() as connection:
+            self._set(connection, status="queued", lease=None, attempts=jobs.c.attempts - 1)
+
+    @contextmanager
+    def write(self) -> Iterator[tuple[Connection, Gallery]]:
+        """A transaction that holds both the gallery and the job."""
+        name = self.job().gallery
+        with self.database.write() as connection:
+            try:
+                gallery = lock_gallery(connection, name)
+            except NotFound:
+                raise LeaseLost from None
+            self._set(connection, lease=self.token)
+            yield connection, gallery
+
+    def succeed(self, connection: Connection, result: dict[str, Any]) -> None:
+        """In the transaction that stores the result, which is why a job takes effect exactly once."""
+        self._set(connection, status="succeeded", result=result, progress=1, message="", lease=None, finished_at=now())
+
+    def fail(self, error: FacegateError) -> None:
+        problem = {"status": error.status, "code": error.code, "detail": error.detail}
+        with self.write() as (connection, gallery):
+            self._set(connection, status="failed", error=problem, lease=None, finished_at=now())
+            audit.record(
+                connection, SERVICE, "job.failed", gallery, details=JobDetails(job_id=self.job_id, code=error.code)
+            )
+
+    def _set(self, connection: Connection, /, **values: object) -> None:
+        held = update(jobs).where(jobs.c.id == self.job_id, jobs.c.lease == self.token)
+        if not connection.execute(held.values(values)).rowcount:
+            raise LeaseLost
+
+
+def claim(database: Database, seconds: float) -> Lease | None:
+    """The oldest job that nobody is running. A gallery's jobs run one at a time, in order."""
+    with database.read() as connection:
+        job_id = connection.scalar(_NEXT, {"now": now()})
+    if job_id is None:
+        return None
+    token = secrets.token_hex(16)
+    taken = update(jobs).where(jobs.c.id == job_id, _FREE)
+    taken = taken.values(
+        status="running", lease=token, lease_until=now() + timedelta(seconds=seconds), attempts=jobs.c.attempts + 1
+    )
+    with database.write() as connection:
+        return Lease(database, job_id, token) if connection.execute(taken, {"now": now()}).rowcount else None
