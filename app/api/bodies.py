@@ -18,6 +18,7 @@ UPLOAD_SECONDS = 60
 
 
 async def read_body(request: Request, limit: int, on_chunk: Callable[[int], None] | None = None) -> bytes:
+    """The whole body. Raises if it exceeds `limit` bytes or is too slow. `on_chunk` gets each chunk's size."""
     too_large = TooLarge("body_too_large", f"The body may have at most {limit / 2**20:g} MB.")
     if int(request.headers.get("content-length", 0)) > limit:
         raise too_large
@@ -41,7 +42,7 @@ async def read_body(request: Request, limit: int, on_chunk: Callable[[int], None
 
 
 def parse_json(body: bytes) -> Any:
-    """Stricter than the standard library: no NaN, no lone surrogates, no bottomless nesting."""
+    """Parse strictly: NaN, lone surrogates and very deep nesting are refused."""
     try:
         return from_json(body.removeprefix(b"\xef\xbb\xbf"), allow_inf_nan=False)
     except ValueError as error:
@@ -49,7 +50,7 @@ def parse_json(body: bytes) -> Any:
 
 
 async def with_checked_json(request: Request) -> Request:
-    """The same request, labelled as JSON whatever it said, since `curl -d` calls everything a form."""
+    """The same request with its body checked and labelled as JSON, since `curl -d` labels it as a form."""
     body = (await read_body(request, MAX_JSON_BYTES)).strip()
     if body:
         parse_json(body)

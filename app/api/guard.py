@@ -1,4 +1,4 @@
-"""Keys and roles. A route's guard runs before its body is read, and a route without one cannot be declared."""
+"""Checks each request's key, role and option names before its body is read. Every route must name a role."""
 
 import base64
 from collections.abc import Callable, Coroutine
@@ -27,6 +27,8 @@ Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
 @dataclass(frozen=True)
 class Guard:
+    """A route's dependency that requires a key with at least `role`."""
+
     role: Role
 
     async def __call__(self, request: Request) -> Caller:
@@ -34,6 +36,7 @@ class Guard:
         return caller
 
     async def admit(self, request: Request) -> None:
+        """Check the key in the headers, and keep its `Caller` on the request."""
         secret, is_basic = _presented_key(request)
         caller = await self.caller_with(request, secret)
         # A browser replays Basic credentials to any page that asks, so they must not carry much power.
@@ -42,6 +45,7 @@ class Guard:
         request.state.caller = caller
 
     async def caller_with(self, request: Request, secret: str) -> Caller:
+        """The caller that `secret` belongs to, after the rate limit and the role are checked."""
         services = await _services(request)
         try:
             with anyio.fail_after(DATABASE_PATIENCE_SECONDS):
@@ -55,6 +59,8 @@ class Guard:
 
 
 class GuardedRoute(APIRoute):
+    """A route that runs its `Guard` first."""
+
     @property
     def guard(self) -> Guard:
         guards = [each.call for each in self.dependant.dependencies if isinstance(each.call, Guard)]

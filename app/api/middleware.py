@@ -1,4 +1,4 @@
-"""What every request gets: an id, safe headers, a log line, a timing, and a problem document if all else fails."""
+"""Gives every request an id, security headers, a log line and a timing. An unexpected error becomes a 500."""
 
 import logging
 import re

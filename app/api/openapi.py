@@ -1,4 +1,4 @@
-"""What FastAPI cannot work out by itself: keys, roles, problems, and the ways to send a photo."""
+"""Adds to FastAPI's OpenAPI document: keys, roles, errors, and the ways to send a photo."""
 
 from typing import Any
 

@@ -43,7 +43,7 @@ def headers_for(error: FacegateError) -> dict[str, str]:
 
 
 def invalid_request(errors: Sequence[Any]) -> Invalid:
-    """Names each field at fault, without repeating what was sent."""
+    """One error from pydantic's list. It names each wrong field, and does not repeat what was sent."""
     faults = []
     for error in errors[:5]:
         path = (

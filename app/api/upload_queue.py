@@ -1,4 +1,4 @@
-"""Lets photos through a few at a time. A few more may wait; the rest are told to come back."""
+"""Limits how many photo requests are worked on at once. A few more may wait, and the rest get 503."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -25,7 +25,7 @@ class UploadQueue:
 
     @asynccontextmanager
     async def receive(self, request: Request) -> AsyncIterator[Body]:
-        """A slow uploader holds only the bytes it has sent, not a place in the queue."""
+        """Read the body. While it arrives it counts against the byte limit, but takes no place in the queue."""
         self._refuse_if_full()
         held = 0
 
@@ -44,6 +44,7 @@ class UploadQueue:
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
+        """Wait until fewer than `concurrency` requests are being worked on."""
         self._refuse_if_full()
         self.waiting += 1
         try:
@@ -65,6 +66,7 @@ def _overloaded() -> Unavailable:
 
 
 async def body_in_turn(request: Request) -> AsyncIterator[Body]:
+    """A route's dependency: the body, once it has arrived and the request may be worked on."""
     upload_queue: UploadQueue = request.app.state.upload_queue
     async with upload_queue.receive(request) as body, upload_queue.turn():
         yield body

@@ -1,4 +1,4 @@
-"""The images and options in a body, whichever way a client packed them."""
+"""Unpacks the images and options from a multipart, JSON, form or raw body."""
 
 import base64
 import io
@@ -60,7 +60,7 @@ class Upload:
         return self.images[0]
 
     def refuse_unknown(self, known: type[Options]) -> None:
-        """A camera adds form fields of its own, but in JSON an ignored `"active": false` would leave a door open."""
+        """In JSON every unknown field is refused. Only forms may carry a camera's own fields."""
         if self.is_json and (unknown := sorted(self.fields.keys() - known.model_fields.keys())):
             raise Invalid(
                 "invalid_request", f"{unknown[0]}: this route takes only image, {', '.join(known.model_fields)}."
@@ -74,7 +74,7 @@ class Upload:
             check_names(request, self.fields, accepted)
 
     def options(self, from_query: T, query: Mapping[str, str]) -> T:
-        """The query's options, together with those beside the image."""
+        """The options from the query, merged with those in the body. They must not disagree."""
         if not self.fields:
             return from_query
         try:
@@ -89,7 +89,7 @@ class Upload:
 
 
 def unpack(body: Body, image_field: str = "image") -> Upload:
-    """Goes by the content, since cameras and scripts often send a wrong content type or none."""
+    """The format is read from the content, since cameras and scripts often send a wrong content type or none."""
     boundary = parse_options_header(body.content_type)[1].get(b"boundary")
     if boundary:
         upload = _from_multipart(body.data, boundary, image_field)

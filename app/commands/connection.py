@@ -1,4 +1,4 @@
-"""A running server, as the command line talks to it."""
+"""The command line's HTTP client for a running server."""
 
 import ipaddress
 import time
@@ -39,7 +39,7 @@ class Server:
     sleep: Callable[[float], None] = time.sleep
 
     def call(self, method: str, path: str, *, query: dict[str, Any] | None = None, **body: Any) -> Any:
-        """A rate limit is waited out, since it always passes; an outage only for so long."""
+        """The JSON answer. It waits as long as a rate limit asks, and up to 30 seconds for a 503."""
         params = (query or {}) | ({"gallery": self.gallery} if self.gallery else {})
         patience = UNAVAILABLE_PATIENCE_SECONDS
         while (response := self._send(method, path, params=params, **body)).status_code in (429, 503):
@@ -88,7 +88,7 @@ def connect(url: str, key: str | None, gallery: str | None) -> Iterator[Server]:
 
 
 def key_for(address: httpx.URL, given: str | None) -> str:
-    """This machine's admin key is never sent to another machine unasked."""
+    """The key to send. This machine's admin key is used only for a loopback address."""
     key = _local_admin_key() if given is None and _is_loopback(address) else given
     if not key or not (key := key.strip()):
         raise Unauthenticated("key_required", "Give an API key, in FACEGATE_KEY or with --key.")

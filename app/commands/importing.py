@@ -1,4 +1,4 @@
-"""Sending people to a server: every record first, so that nobody barred is let in even briefly, then the photos."""
+"""Sends people to a server. All records go before any photo, so that nobody barred is let in even briefly."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator

@@ -1,4 +1,4 @@
-"""Who is to be imported, and which files are their photos."""
+"""The people to import, and which files are their photos."""
 
 import unicodedata
 from dataclasses import dataclass, field
@@ -48,14 +48,14 @@ class Intake:
     skipped: list[str] = field(default_factory=list)  # neither photos nor the usual junk
 
     def photos_in(self, folder: Path) -> list[Path]:
-        """Goes no deeper: a folder of folders may well be a department, not a person."""
+        """The photos directly inside `folder`. Sub-folders are skipped: they may be departments, not people."""
         entries = _entries(folder)
         self.skipped += [str(entry) for entry in entries if not _may_be_photo(entry)]
         return [entry for entry in entries if _may_be_photo(entry)]
 
 
 def read_folder(folder: Path) -> Intake:
-    """A sub-folder a person, or else a photo a person, named by their id."""
+    """Read a folder with one sub-folder for each person, or one photo for each, named by their id."""
     intake, entries = Intake(), _entries(folder)
     loose = [entry for entry in entries if entry.suffix.lower() in PHOTO_SUFFIXES and not entry.is_dir()]
     named = [(photo.stem, [photo]) for photo in loose]
@@ -87,7 +87,7 @@ def read_folder(folder: Path) -> Intake:
 
 
 def folded(name: str) -> str:
-    """The same for names that Windows or macOS take for one."""
+    """A file name in a form that ignores case and accents' encoding, as Windows and macOS do."""
     return unicodedata.normalize("NFC", name).casefold()
 
 

@@ -84,7 +84,7 @@ def _text_of(file: Path) -> str:
 
 
 def _from_header_on(text: str) -> Iterator[tuple[int, list[str]]] | None:
-    """The delimiter is the one that makes a header appear."""
+    """The rows from the header on. The delimiter is the first with which a header is found."""
     for delimiter in ",;\t":
         with suppress(csv.Error):
             records = _records(text, delimiter)
@@ -117,5 +117,5 @@ def _field_of(heading: str) -> str | None:
 
 
 def _letters(heading: str) -> str:
-    """So that "Valid Until" is valid_until, and "Photo 2" another photo."""
+    """A heading's letters in lower case, so that "Valid Until" is valid_until and "Photo 2" is a photo."""
     return "".join(filter(str.isalpha, heading.casefold()))

@@ -1,4 +1,4 @@
-"""What a job's own process runs."""
+"""The entry point of a job's process."""
 
 import logging
 import os
@@ -34,6 +34,7 @@ RUNNERS: dict[Kind, Callable[[Lease, Settings], None]] = {"train": _train, "reex
 
 
 def run_job(lease: Lease, settings: Settings) -> None:
+    """Run the leased job. An error fails the job, unless the database caused it: then it is tried again."""
     try:
         if (runner := RUNNERS.get(lease.job().kind)) is None:
             raise Conflict("job_too_new", "A newer Facegate queued this job. Upgrade, and ask for it again.")

@@ -1,4 +1,4 @@
-"""What an operator does from the machine itself, without a key."""
+"""What an operator does on the machine itself, without a key: backup, restore and a recovery key."""
 
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from app.storage.opening import open_database
 
 
 def open_existing(settings: Settings) -> Database:
-    """With a mistyped folder, opening would make an empty database, and a backup of that would seem to work."""
+    """Open the database, but never create one: a backup of a mistyped, empty folder would seem to work."""
     if not settings.database_url and not settings.sqlite_file.exists():
         raise NotFound(
             "no_database",

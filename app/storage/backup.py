@@ -1,4 +1,4 @@
-"""A backup is a SQLite database of its own, whichever engine it came from, so old ones open by migration."""
+"""Backup and restore. A backup is always a SQLite file with the same schema, so an old one opens by migration."""
 
 import os
 import secrets
@@ -24,7 +24,7 @@ Counts = dict[str, int]
 
 
 def back_up(database: Database, file: Path, passphrase: SecretStr | None) -> Counts:
-    """Write one consistent moment of a live database. `file` appears only when it is complete."""
+    """Copy a snapshot of a live database to `file`, which appears only when it is complete."""
     if file.exists():
         raise Conflict("file_exists", f"{file} exists already. Choose another name.")
     with noted(database, file.parent), scratch_file(file.parent) as partial:
@@ -42,7 +42,7 @@ def back_up(database: Database, file: Path, passphrase: SecretStr | None) -> Cou
 
 
 def restore(database: Database, file: Path, passphrase: SecretStr | None, *, replace: bool, scratch: Path) -> Counts:
-    """Swap everything for the backup's contents in one transaction. Running services follow at their next request."""
+    """Replace all data with the backup's, in one transaction. Running servers see it at their next request."""
     scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
     with scratch_file(scratch) as copy:
         shutil.copyfile(file, copy)  # migrating must not touch the original

@@ -1,4 +1,4 @@
-"""Walking whole tables in bounded memory."""
+"""Reading whole tables in batches, to limit memory."""
 
 from collections.abc import Iterator
 from typing import Any

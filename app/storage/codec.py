@@ -1,4 +1,4 @@
-"""Arrays as the database holds them."""
+"""Converts arrays to the bytes that the database stores, and back."""
 
 import io
 import math
@@ -19,7 +19,7 @@ def pack_vector(cipher: Cipher, vector: NDArray[np.float32]) -> bytes:
 
 
 def unpack_vectors(cipher: Cipher, blobs: Iterable[bytes]) -> NDArray[np.float32]:
-    """One row a blob, of which there must be at least one."""
+    """A (blobs, d) array. There must be at least one blob."""
     plain = [cipher.open(blob) for blob in blobs]
     return np.frombuffer(b"".join(plain), "<f4").reshape(len(plain), -1)
 

@@ -54,13 +54,13 @@ class Database:
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        """No transaction: each statement sees the latest commit."""
+        """A connection with no transaction: each statement sees the latest commit."""
         with _translated_errors(), self._quick.connect() as connection:
             yield connection
 
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
-        """Every statement sees the same moment."""
+        """A read-only transaction: every statement sees the same data."""
         begin = "BEGIN" if self.sqlite_file else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
         with self.read() as connection, _transaction(connection, begin):
             yield connection
@@ -73,7 +73,7 @@ class Database:
 
     @contextmanager
     def exclusive(self, *, durable: bool = True) -> Iterator[Connection]:
-        """A writer's connection, outside any transaction."""
+        """A connection for writing, outside any transaction. On SQLite only one thread has one at a time."""
         if self.sqlite_file and not self._sqlite_writer.acquire(timeout=BUSY_SECONDS):
             raise Unavailable("database_busy", "The database is busy. Try again shortly.")
         try:

@@ -1,4 +1,4 @@
-"""Brings a database to the current schema: whole or not at all, and one process at a time."""
+"""Upgrades a database to the current schema, in one transaction and one process at a time."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""From an address to a database that is migrated and unlocked."""
+"""Opens a database: connects, migrates, and checks the encryption key."""
 
 from pydantic import SecretStr
 from sqlalchemy import URL, exc

@@ -16,13 +16,13 @@ _FACT = "unscrubbed"
 
 
 def note_erasure(connection: Connection) -> None:
-    """Call it in the erasing transaction, so that a crash cannot make the rewrite be forgotten."""
+    """Record that the file must be rewritten. Call it in the erasing transaction, so that a crash keeps it."""
     if connection.dialect.name == "sqlite":
         facts.put(connection, _FACT, secrets.token_hex(8))
 
 
 def empty_log(database: Database) -> bool:
-    """False if a long reader, such as a backup, is in the way."""
+    """Empty SQLite's write-ahead log. False if a long reader, such as a backup, prevents it."""
     if not database.sqlite_file:
         return True
     with database.exclusive() as connection:

@@ -219,7 +219,7 @@ keys = _numbered(
     Column("revoked_at", Moment),
 )
 
-# An event outlives what it tells of. A person is only a number here, which their erasure clears.
+# Events remain after what they describe is deleted. A person is only a row id here, which their erasure clears.
 events = _numbered(
     "events",
     Column("time", Moment, nullable=False, default=now, index=True),

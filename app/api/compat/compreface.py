@@ -53,7 +53,7 @@ class Probing(Options):
 
 
 class Whose(Options):
-    # Empty means everyone. Blank is refused, lest a stray space erase a gallery.
+    # Empty means everyone. Blank is refused, so that a stray space cannot erase a gallery.
     subject: Annotated[SubjectId | None, BeforeValidator(lambda text: text or None)] = None
 
 

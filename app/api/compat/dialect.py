@@ -1,4 +1,4 @@
-"""What the drop-in APIs share: errors in another product's shape, and answers on its scale."""
+"""What the drop-in APIs share: errors in another product's format, and scores on its scale."""
 
 import logging
 from abc import ABC, abstractmethod
@@ -61,12 +61,12 @@ def dialect_router(prefix: str, route_class: type[DialectRoute]) -> APIRouter:
 
 
 async def _keep_to_named_gallery(request: Request, gallery: GalleryName | None = None) -> None:
-    """Neither API has this parameter, but a deletion that ignored it would empty the wrong gallery."""
+    """Honour `?gallery=`. Neither API has it, but a deletion that ignored it would hit the wrong gallery."""
     request.state.caller = replace(request.state.caller, gallery=request.state.caller.scope(gallery))
 
 
 def name_and_score(outcome: Outcome) -> tuple[str, float]:
-    """Clients apply a threshold of their own, so the decision is put beyond the reach of any usual one."""
+    """A match scores 0.9 or more and anything else 0, so that a client's own threshold changes nothing."""
     if outcome.decision != "match" or outcome.subject is None or outcome.similarity is None:
         return STRANGER
     return outcome.subject, round(WEAKEST_MATCH + (1 - WEAKEST_MATCH) * min(max(outcome.similarity, 0), 1), 5)

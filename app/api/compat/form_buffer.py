@@ -1,4 +1,4 @@
-"""Where a form waits until the key inside it has been checked. It takes nothing from requests that showed theirs."""
+"""Limits the memory of forms whose key is inside them, and so is not yet checked."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -16,7 +16,7 @@ _FIELD_BYTES = 4096
 
 
 class FormBuffer:
-    """When it is full the oldest upload makes way, so stalled ones shut nobody out. Used only from the event loop."""
+    """When it is full the oldest upload is cancelled, so stalled uploads block nobody. For the event loop only."""
 
     def __init__(self) -> None:
         self._held: dict[CancelScope, int] = {}  # oldest first
@@ -24,7 +24,7 @@ class FormBuffer:
 
     @contextmanager
     def place(self) -> Iterator[Callable[[int], None]]:
-        """Gives the function to tell of each chunk that arrives."""
+        """Reserve room for one form. Yields a function to call with the size of each chunk."""
 
         def hold(size: int) -> None:
             if not stay.cancel_called:
@@ -48,7 +48,7 @@ class FormBuffer:
 
 
 def key_in(form: bytes) -> str:
-    """Found by a plain search, because a form can be made slow to parse and this one's sender is still unknown."""
+    """The form's `api_key`. It is found by a plain search, since parsing can be slow and the sender is unknown."""
     start = next((at for marker in _KEY_PARTS if (at := form.find(marker)) >= 0), None)
     if start is None:
         key = parse_qs(form[:_FIELD_BYTES].decode(errors="replace")).get("api_key", [""])[0]

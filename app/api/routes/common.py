@@ -32,7 +32,7 @@ class Covering(Paging):
 
 
 def scoped(new: Scoped, gallery: str | None) -> Scoped:
-    """Ignoring `?gallery=` would make it cover every gallery."""
+    """Apply `?gallery=` to a new key or webhook whose body names none. Otherwise it would cover every gallery."""
     return new if "gallery" in new.model_fields_set else new.model_copy(update={"gallery": gallery})
 
 
@@ -41,7 +41,7 @@ def guarded_router(tag: str) -> APIRouter:
 
 
 async def wait_for(services: Services, caller: Caller, job_id: int) -> Job:
-    """Holds no thread meanwhile. A job that failed or was cancelled is raised as its problem."""
+    """Poll a job until it ends, without holding a thread. A failed or cancelled job raises its error."""
     deadline = anyio.current_time() + WAIT_SECONDS
     while (job := await run_in_threadpool(services.jobs.get, caller, job_id)).status in UNFINISHED:
         if services.stopping.is_set() or anyio.current_time() > deadline:

@@ -49,12 +49,12 @@ def enroll(
 
 def _unpacked(body: Body, query: T, request: Request) -> tuple[Upload, T]:
     upload = unpack(body)
-    if upload.images:  # if there is none, that is the thing to say
+    if upload.images:  # otherwise the missing image is the error to report
         upload.check_fields(request, type(query).model_fields)
         upload.refuse_unknown(type(query))
     return upload, upload.options(query, request.query_params)
 
 
 def _json(answer: BaseModel) -> Response:
-    """Returning the model itself would cost a second trip through the thread pool."""
+    """Serialised here, because returning the model would cost a second trip through the thread pool."""
     return Response(answer.model_dump_json(), media_type="application/json")

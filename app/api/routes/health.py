@@ -1,4 +1,4 @@
-"""For whatever watches the service."""
+"""Health checks and metrics."""
 
 from typing import Literal
 
@@ -42,5 +42,5 @@ def readiness(services: Facegate) -> Readiness:
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 def metrics(_caller: Identifier, services: Facegate) -> Response:
-    """For Prometheus. Any key will do."""
+    """Metrics for Prometheus. Any key may read them."""
     return Response(generate_latest(services.metrics.registry), media_type=CONTENT_TYPE_LATEST)

@@ -27,6 +27,7 @@ _LISTENING = (
 
 
 def is_of(event_type: str, wanted: Iterable[str]) -> bool:
+    """Whether `wanted` lists this type or its family."""
     return any(each in (event_type, event_type.partition(".")[0]) for each in wanted)
 
 

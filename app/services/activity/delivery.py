@@ -1,4 +1,4 @@
-"""Empties the outbox. Each webhook has a thread of its own, so a slow receiver holds up nobody else."""
+"""Sends queued webhook messages. Each webhook has its own thread, so a slow receiver delays no other."""
 
 import json
 import threading
@@ -49,6 +49,7 @@ class Dispatcher:
     _lanes: dict[int, threading.Thread] = field(default_factory=dict)
 
     def dispatch(self) -> None:
+        """Start a thread for each webhook that has messages due and no thread yet."""
         with self.database.read() as connection:
             webhook_ids = connection.scalars(_WITH_WORK, {"now": now()}).all()
         self._lanes = {webhook_id: lane for webhook_id, lane in self._lanes.items() if lane.is_alive()}
@@ -62,7 +63,7 @@ class Dispatcher:
                 self._record(message, self._send(message))
 
     def _claim(self, webhook_id: int) -> Any:
-        """The message that expires first, which puts recognitions ahead of the rest."""
+        """Take the message that expires first, so that recognitions go before the rest."""
         due = _is_due(now()) & (deliveries.c.webhook_id == webhook_id)
         first = select(deliveries.c.id).where(due).order_by(deliveries.c.expires_at, deliveries.c.id).limit(1)
         claimed = update(deliveries).where(due, deliveries.c.id == first.scalar_subquery())
@@ -72,7 +73,7 @@ class Dispatcher:
             return connection.execute(claimed).first()
 
     def _send(self, message: Any) -> int | str:
-        """The receiver's status, or why there is none."""
+        """Send one message. Returns the HTTP status, or the reason why there is none."""
         with self.database.read() as connection:
             webhook = connection.execute(select(webhooks).where(webhooks.c.id == message.webhook_id)).first()
             row = connection.execute(ALL_EVENTS.where(events.c.id == message.event_id)).first()

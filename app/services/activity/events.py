@@ -1,4 +1,4 @@
-"""Reading the audit log: by the page, as a spreadsheet, or as it grows."""
+"""Reading the audit log: by the page, as CSV, or live."""
 
 import csv
 import io
@@ -71,6 +71,7 @@ class EventQuery(EventFilter, Paging):
 
 
 def to_event(row: Any) -> Event:
+    """The record for a row of `ALL_EVENTS`. Someone who was refused is named only in `refused_subject`."""
     family, _, action = row.type.partition(".")
     decision = action if family == "recognition" else None
     refused = row.type == "photo.refused" or (decision or row.details.get("outcome")) not in (None, "match")
@@ -92,12 +93,12 @@ class Events:
             return page(connection, _matching(caller, query), events.c.id, query, to_event, newest_first=True)
 
     def as_csv(self, caller: Caller, wanted: EventFilter) -> Iterator[str]:
-        """Every matching event, a batch at a time. The first is read at once, so that a refusal comes first."""
+        """Every matching event, in batches. The first is read at once, so that an error precedes any output."""
         query = EventQuery(**dict(wanted), limit=BATCH)
         return self._csv_from(self.page(caller, query), caller, query)
 
     def start_after(self, last_seen: int | None) -> int:
-        """Where a follower begins. An id from the future, as from another database, must not silence it."""
+        """The id after which a stream starts. An id beyond the newest event is taken as the newest."""
         with self.database.read() as connection:
             latest: int = connection.scalar(select(func.max(events.c.id))) or 0
         return latest if last_seen is None else min(last_seen, latest)
@@ -116,7 +117,7 @@ class Events:
         return [event for event in found if event.id <= position.complete_to], position.complete_to
 
     def forget_before(self, moment: datetime) -> None:
-        """One batch at most, so that doors never wait long for the database."""
+        """Delete one batch of older events. A larger transaction would delay recognitions."""
         old = select(events.c.id).where(events.c.time < moment).limit(5 * BATCH)
         with self.database.read() as connection:
             if connection.scalar(old.limit(1)) is None:

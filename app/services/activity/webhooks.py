@@ -1,4 +1,4 @@
-"""The addresses that events are sent to, and the log of what was sent."""
+"""Managing webhooks, and reading their delivery logs."""
 
 import base64
 import secrets

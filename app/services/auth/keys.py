@@ -66,6 +66,7 @@ class Keys:
     settings: Settings
 
     def authenticate(self, secret: str) -> Caller:
+        """The caller that a key belongs to, or `Unauthenticated`."""
         with self.database.read() as connection:
             row = connection.execute(_BY_DIGEST, {"digest": _digest(secret)}).first()
         if row is None:
@@ -101,7 +102,7 @@ class Keys:
                 audit.record(connection, caller, "key.revoked", details=KeyDetails(id=key_id))
 
     def ensure_admin(self, connection: Connection) -> None:
-        """Under the set-up lock."""
+        """Make sure that an admin key exists. Call it under the set-up lock."""
         if self.settings.admin_key:
             self._follow_settings(connection, self.settings.admin_key.get_secret_value().strip())
         elif connection.scalar(_FULL_ADMINS) is None:
@@ -113,7 +114,7 @@ class Keys:
             log.info("The first admin key is in %s", self.settings.admin_key_file)
 
     def _follow_settings(self, connection: Connection, secret: str) -> None:
-        """Changing the setting retires the key it held before. One revoked through the API stays revoked."""
+        """Make FACEGATE_ADMIN_KEY work and delete its former value. A key that was revoked stays revoked."""
         if len(secret) < SHORT_KEY:
             log.warning("FACEGATE_ADMIN_KEY is short enough to guess: try `openssl rand -hex 32`")
         is_current = keys.c.digest == _digest(secret)
@@ -157,5 +158,5 @@ def _new_secret() -> str:
 
 
 def _digest(secret: str) -> str:
-    """A fast hash will do, since a generated key has 256 random bits."""
+    """A fast hash is enough, since a generated key has 256 random bits."""
     return hashlib.sha256(secret.encode()).hexdigest()

@@ -16,6 +16,7 @@ class RateLimits:
         self._buckets: dict[int | None, tuple[float, float]] = {}  # tokens, and when they were counted
 
     def spend(self, caller: Caller) -> None:
+        """Count one request, or raise `RateLimited`."""
         if not (limit := caller.rate_limit):
             return
         with self._lock:

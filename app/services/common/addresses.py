@@ -1,4 +1,4 @@
-"""Which addresses a webhook may have. Private ones are fine, since that is where door controllers live."""
+"""Checks the addresses that the service connects to. Private ones are allowed: door controllers have them."""
 
 import re
 import socket
@@ -41,7 +41,7 @@ def parse_url(text: str) -> httpx.URL:
 
 
 def permitted_addresses(url: httpx.URL) -> list[str]:
-    """What the host resolves to now, which is nothing if it is unknown. Connect to these, not to the name."""
+    """The host's IP addresses, or none if it is unknown. Connect to these, so that DNS cannot change."""
     host = url.raw_host.decode().partition("%")[0]
     try:
         found = [str(entry[4][0]) for entry in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)]

@@ -1,4 +1,4 @@
-"""Threads that repeat a chore until the service stops."""
+"""Threads that repeat a task until the service stops."""
 
 import logging
 import threading
@@ -14,6 +14,7 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def logging_failures(name: str) -> Iterator[None]:
+    """Log an exception from the block instead of raising it."""
     try:
         yield
     except FacegateError as error:
@@ -23,6 +24,8 @@ def logging_failures(name: str) -> Iterator[None]:
 
 
 def repeat(name: str, chore: Callable[[], object], seconds: float, stopping: threading.Event) -> threading.Thread:
+    """Start a thread that calls `chore` every `seconds`, and waits longer after a failure."""
+
     def loop() -> None:
         pause = seconds
         while not stopping.wait(pause):

@@ -26,6 +26,7 @@ class Caller:
         return self.role == "admin"
 
     def require(self, role: Role, purpose: str = "This") -> None:
+        """Raise `Forbidden` unless the key has at least `role`. `purpose` names the act in the message."""
         if _ROLES.index(self.role) < _ROLES.index(role):
             raise Forbidden("role_required", f"{purpose} needs a key with the {role} role; yours has {self.role}.")
 
@@ -34,12 +35,13 @@ class Caller:
             raise Forbidden("gallery_forbidden", "This needs a key that is not bound to one gallery.")
 
     def scope(self, requested: str | None) -> str | None:
-        """The gallery to keep to; None for all of them."""
+        """The gallery that a request is limited to, or None for all. Raises if the key may not use it."""
         if self.gallery and requested not in (None, self.gallery):
             raise Forbidden("gallery_forbidden", f"This key is bound to the gallery {self.gallery}.")
         return requested or self.gallery
 
     def gallery_for(self, requested: str | None) -> str:
+        """The one gallery that a request works on."""
         return self.scope(requested) or DEFAULT_GALLERY
 
 

@@ -1,4 +1,4 @@
-"""The kinds of value that callers send, checked once for every route."""
+"""The types of the values that callers send, with their checks."""
 
 import json
 import re
@@ -18,7 +18,7 @@ _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\
 
 
 class Input(BaseModel):
-    """A misspelt field is refused, since ignoring `"activ": false` would leave a door open."""
+    """A JSON body. An unknown field is refused, since ignoring `"activ": false` would leave someone active."""
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, coerce_numbers_to_str=True, use_attribute_docstrings=True, allow_inf_nan=False
@@ -26,7 +26,7 @@ class Input(BaseModel):
 
 
 class Options(Input):
-    """What comes in a query or a form, where clients add parameters of their own."""
+    """A query or a form. Unknown names are left to `app.api.options`, since cameras add their own."""
 
     model_config = ConfigDict(extra="ignore")
 

@@ -1,4 +1,4 @@
-"""What Prometheus scrapes. No label ever holds a caller's text."""
+"""Prometheus metrics. No label holds text from a caller."""
 
 from collections.abc import Iterable, Mapping
 from typing import get_args

@@ -1,4 +1,4 @@
-"""Pages that start after an id, so that the thousandth costs what the first does."""
+"""Cursor paging: a page starts after an id, so a late page is as fast as the first."""
 
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
@@ -33,6 +33,7 @@ def page(
     *,
     newest_first: bool = False,
 ) -> Page[T]:
+    """One page of `query`, ordered by `key`, with each row converted by `to_record`."""
     if paging.cursor is not None:
         query = query.where(key < paging.cursor if newest_first else key > paging.cursor)
     rows = connection.execute(query.order_by(key.desc() if newest_first else key).limit(paging.limit + 1)).all()

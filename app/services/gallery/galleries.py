@@ -1,4 +1,4 @@
-"""Separate populations, each with its own pipeline, target and models."""
+"""Galleries: separate sets of people, each with its own pipeline, target and models."""
 
 from contextlib import suppress
 from dataclasses import dataclass

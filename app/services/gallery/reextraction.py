@@ -51,6 +51,7 @@ def _next_photos(connection: Connection, gallery_id: int, after: int) -> Sequenc
 def _stage(
     connection: Connection, cipher: Cipher, gallery: Gallery, pipeline: str, faces: dict[int, Face | None]
 ) -> None:
+    """Store the new pipeline's vectors and templates beside the old ones."""
     from_earlier_attempt = extractions.c.photo_id.in_(faces) & (extractions.c.pipeline == pipeline)
     connection.execute(delete(extractions).where(from_earlier_attempt))
     surviving = connection.execute(select(photos.c.id, photos.c.subject_id).where(photos.c.id.in_(faces))).all()
@@ -62,7 +63,7 @@ def _stage(
 
 
 def _swap(connection: Connection, gallery: Gallery, pipeline: PipelineName) -> dict[str, Any]:
-    """Photos that the new pipeline cannot use are kept, so changing back brings their people back."""
+    """Switch the gallery to the new pipeline. Photos that it cannot use are kept, for a later change back."""
     their_photos = select(photos.c.id).join(subjects).where(subjects.c.gallery_id == gallery.id)
     their_faces, their_templates = extractions.c.photo_id.in_(their_photos), templates.c.gallery_id == gallery.id
     connection.execute(delete(extractions).where(their_faces, extractions.c.pipeline != pipeline))

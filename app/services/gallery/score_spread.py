@@ -1,4 +1,4 @@
-"""How a gallery's scores are spread, so that an operator can see what a target costs."""
+"""Histograms of a gallery's scores, which show an operator the effect of each target."""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,4 @@
-"""What a door asks, and what it is told."""
+"""The options of identify and verify, and their answer."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -90,6 +90,8 @@ def to_answer(
     *,
     show_scores: bool,
 ) -> Answer:
+    """The answer for one photo. Without `show_scores`, only a match shows its similarity."""
+
     def outcome(verdict: Verdict) -> dict[str, Any]:
         person = people[verdict.subject_id] if verdict.decision == "match" and verdict.subject_id else None
         return {
@@ -97,7 +99,7 @@ def to_answer(
             "subject": person and person.external_id,
             "name": person and person.name,
             "badge": person and person.badge,
-            # How near a miss was would help someone tune a fake.
+            # The score of a miss would help an attacker to improve a fake.
             "similarity": verdict.similarity if person or show_scores else None,
         }
 

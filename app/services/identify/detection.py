@@ -1,4 +1,4 @@
-"""Finding faces without asking whose they are."""
+"""Finding faces without identifying them."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,7 @@ class FaceFinding:
     pipelines: Pipelines
 
     def detect(self, caller: Caller, image: bytes) -> list[Face]:
-        """Nobody is matched, so there is no event that could open a door."""
+        """The faces in `image`. Nobody is matched, so no event is logged."""
         with self.database.read() as connection:
             gallery = find_gallery(connection, caller.gallery_for(None))
         return self.pipelines.get(gallery.pipeline or self.pipelines.preferred).probe(image, max_faces=MAX_FACES)

@@ -1,4 +1,4 @@
-"""Numbered, immutable models, and the one pointer that says which is active."""
+"""The registry: numbered, immutable models, of which one in each gallery can be active."""
 
 from dataclasses import asdict, dataclass
 from datetime import datetime
@@ -113,7 +113,7 @@ class Registry:
             return find_model(connection, model_id, name)
 
     def delete(self, caller: Caller, gallery_name: str | None, model_id: int) -> None:
-        """If it was the active one, the stored templates serve."""
+        """Delete a model. If it was active, the stored templates answer from now on."""
         name = self.get(caller, gallery_name, model_id).gallery
         with self.database.write() as connection:
             gallery = lock_gallery(connection, name)
@@ -141,7 +141,7 @@ def activate(connection: Connection, caller: Caller, gallery: Gallery, model_id:
 
 
 def erase_models(connection: Connection, gallery: Gallery, since_revision: int) -> None:
-    """Destroy every artefact that saw the gallery at or after a revision, and have the active one trained again."""
+    """Delete the artefacts trained at or after a revision. If one was active, queue its retraining."""
     tainted = select(models.c.id).where(models.c.gallery_id == gallery.id, models.c.revision >= since_revision)
     erased = delete(artefacts).where(artefacts.c.model_id.in_(tainted)).returning(artefacts.c.model_id)
     if gallery.model_id in connection.scalars(erased).all():

@@ -1,4 +1,4 @@
-"""The training job: fit on one moment of a gallery, and register the result unless some of it was erased since."""
+"""The training job. It fits on a snapshot of the gallery, and starts again if a face in it is erased meanwhile."""
 
 from contextlib import suppress
 from typing import Any

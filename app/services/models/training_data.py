@@ -31,7 +31,7 @@ def photo_counts(connection: Connection, gallery: Gallery) -> Sequence[int]:
 
 
 def read_dataset(database: Database, snapshot: Connection, gallery: Gallery) -> Dataset:
-    """Crops are large, and are read only if a method asks for them, by when `snapshot` may have ended."""
+    """Read the vectors from `snapshot`. Crops are large, so they are read later and only if a method asks."""
     pipeline = gallery.pipeline or "classic"  # a gallery without a pipeline has no photos either
     faces = select(photos.c.id, photos.c.subject_id, extractions.c.vector).select_from(_FACES)
     faces = faces.where(subjects.c.gallery_id == gallery.id, extractions.c.pipeline == pipeline)

@@ -69,6 +69,7 @@ class Enrolment:
     pipelines: Pipelines
 
     def enrol(self, caller: Caller, images: Sequence[bytes], options: EnrolOptions) -> Enrolled:
+        """Store the usable `images` for one subject. If none is usable, the first one's refusal is raised."""
         if options.force:
             caller.require("admin", "`force`")
         if options.subject is None:
@@ -78,7 +79,7 @@ class Enrolment:
         name = caller.gallery_for(options.gallery)
         digests = [hashlib.sha256(image).hexdigest() for image in images]
 
-        # Faces are extracted outside the lock. If what that assumed no longer holds inside it, go round again.
+        # Faces are extracted outside the lock. If the pipeline or the photos change meanwhile, start again.
         for _ in range(3):
             with self.database.read() as connection:
                 gallery = find_gallery(connection, name)
@@ -143,7 +144,7 @@ class _Change:
         return Enrolled(subject=self.external_id, gallery=self.view.gallery.name, created=not subject, photos=results)
 
     def _record_refusal(self, subject_id: int | None, refusal: FacegateError) -> None:
-        """Of a sound photo, which may be an attempt to get someone in."""
+        """Log a usable photo that was refused for whose face it shows. It may be an attack."""
         gallery, details = self.view.gallery, RefusalDetails(code=refusal.code)
         audit.record(self.connection, self.caller, "photo.refused", gallery, subject_id=subject_id, details=details)
 
@@ -167,6 +168,7 @@ class _Change:
 
 
 def _stored_photos(connection: Connection, gallery: Gallery, external_id: str, *, must_exist: bool) -> dict[str, int]:
+    """The ids of the subject's photos, by the digest of their upload."""
     if must_exist:
         find_subject(connection, gallery, external_id)
     theirs = select(photos.c.digest, photos.c.id).join(subjects)

@@ -23,7 +23,7 @@ DUPLICATE_FPIR = 0.001  # a gallery with a lax target must not refuse newcomers 
 
 @dataclass
 class Vetting:
-    """Follows one subject through the photos of one request."""
+    """Checks the faces of one request for one subject, and remembers those that it has admitted."""
 
     connection: Connection
     caller: Caller
@@ -69,7 +69,7 @@ class Vetting:
         return [keys[at] for at in np.argsort(-(probes @ typical), kind="stable")]
 
     def admit(self, face: Face, *, force: bool) -> FacegateError | None:
-        """Count the face as this person's, or say why not."""
+        """Accept one face as this person's, or return the refusal."""
         if self.photo_count >= MAX_PHOTOS_A_SUBJECT:
             return Invalid("too_many_photos", f"A subject keeps at most {MAX_PHOTOS_A_SUBJECT} photos. Delete some.")
         if not force:
@@ -88,12 +88,13 @@ class Vetting:
         return float((centred(np.vstack([vectors, template_of(vectors)]), self.view.index.prior) @ probe).max())
 
     def _as_someone_else(self, probe: Vectors, own: float | None) -> FacegateError | None:
+        """A refusal if the face would be identified as another subject."""
         index = self.view.index
         other = next((each for each in index.nearest(probe, 2) if each.subject_id != self.subject_id), None)
         if other is None or other.similarity < self.view.threshold or (own is not None and own >= other.similarity):
             return None
         [holder] = entry_rows(self.connection, [other.subject_id])
-        # Someone whom the door denies gets no benefit of the doubt: a new id would let them back in.
+        # For someone who is denied, the lower threshold applies: a new id would let them back in.
         if status_of(holder) == "active" and other.similarity < index.strangers().threshold(DUPLICATE_FPIR, len(index)):
             return None
         if not self.caller.is_admin:
@@ -104,6 +105,7 @@ class Vetting:
         )
 
     def _as_unlike(self, probe: Vectors, own: float | None) -> FacegateError | None:
+        """A refusal if the face is too far from this subject's other photos."""
         if not self.caller.is_admin and (self.established or self.vectors):
             # Whoever is added to a record gains its rights, so the face must pass as that person already.
             if (similarity := self._similarity_to_holder(probe)) is None:
@@ -118,7 +120,7 @@ class Vetting:
         return None
 
     def _similarity_to_holder(self, probe: Vectors) -> float | None:
-        """To the stored template, or else the first photo admitted, so that no chain of photos can drift away."""
+        """To the stored template or the first photo admitted, so that a chain of photos cannot drift."""
         if self.subject_id and self.established:
             return self.view.index.similarity(probe, self.subject_id)
         return float(centred(self.vectors[0], self.view.index.prior) @ probe)

@@ -1,4 +1,4 @@
-"""Deleting faces, with everything that was made from them."""
+"""Deleting people, photos and galleries, with every template and model made from them."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -65,7 +65,7 @@ class Erasure:
     def erase_photos(
         self, connection: Connection, caller: Caller, gallery: Gallery, which: ColumnElement[bool]
     ) -> Sequence[int]:
-        """Inside `erasing`. The ids of the photos that went."""
+        """Erase the photos that match `which`, and return their ids. Call it inside `erasing`."""
         in_gallery = select(subjects.c.id).where(
             subjects.c.id == photos.c.subject_id, subjects.c.gallery_id == gallery.id
         )
@@ -89,7 +89,7 @@ class Erasure:
 
     @contextmanager
     def erasing(self, caller: Caller, gallery_name: str | None) -> Iterator[tuple[Connection, Gallery]]:
-        """A locked gallery, and afterwards the removal of copies: from SQLite's log, and from this process."""
+        """A transaction with the gallery locked. Afterwards SQLite's log and this process's cache are cleared."""
         name = caller.gallery_for(gallery_name)
         with self.database.write() as connection:
             yield connection, lock_gallery(connection, name)
@@ -102,7 +102,7 @@ class Erasure:
 def erase_subjects(
     connection: Connection, caller: Caller, gallery: Gallery, which: ColumnElement[bool], oldest: int | None = None
 ) -> int:
-    """`oldest` is the revision of the first photo ever filed under them, if that one has been moved away."""
+    """Erase the subjects that match `which`. `oldest` is their first photo's revision, if it was moved away."""
     which &= subjects.c.gallery_id == gallery.id
     going = select(subjects.c.id).where(which)
     people = connection.execute(select(func.count()).select_from(subjects).where(which)).scalar_one()

@@ -52,7 +52,7 @@ class GalleryPhotos:
         raise NotFound("image_not_found", "The gallery has no image with this id.")
 
     def erase_these(self, caller: Caller, photo_ids: Sequence[int]) -> list[LabelledPhoto]:
-        """Those that were there to erase."""
+        """Erase photos by id. Returns those that existed."""
         named = photos.c.id.in_(photo_ids)
         with self.erasure.erasing(caller, None) as (connection, gallery):
             going = connection.execute(_labelled(gallery).where(named).order_by(photos.c.id)).all()
@@ -60,7 +60,7 @@ class GalleryPhotos:
         return [LabelledPhoto(*row) for row in going]
 
     def erase_all(self, caller: Caller, subject: str | None) -> int:
-        """One person's photos, or everyone's. Their records stay."""
+        """Erase one person's photos, or everyone's, and count them. The records stay."""
         with self.erasure.erasing(caller, None) as (connection, gallery):
             subject = subject and id_ignoring_case(connection, gallery, subject)
             named = select(subjects.c.id).where(subjects.c.gallery_id == gallery.id, subjects.c.external_id == subject)
@@ -68,7 +68,7 @@ class GalleryPhotos:
             return len(self.erasure.erase_photos(connection, caller, gallery, which))
 
     def erase_label(self, caller: Caller, subject: str) -> None:
-        """Erase a person, but keep a record that restricts them: clients retrain by deleting and adding again."""
+        """Erase a person. A record with restrictions is kept, since clients delete and add again to retrain."""
         with self.erasure.erasing(caller, None) as (connection, gallery):
             person = subject_or_none(connection, gallery, subject)
             if person and restrictions_of(person):

@@ -1,4 +1,4 @@
-"""Making one person of two records."""
+"""Merging two subjects into one."""
 
 from dataclasses import dataclass
 
@@ -26,7 +26,7 @@ class Merging:
     erasure: Erasure
 
     def merge(self, caller: Caller, source_id: str, target_id: str) -> None:
-        """The target gains the source's photos and history. The source goes, with every model that knew it."""
+        """Move the source's photos and events to the target. Erase the source, and the models trained on it."""
         with self.erasure.erasing(caller, None) as (connection, gallery):
             source, target = (find_subject(connection, gallery, each) for each in (source_id, target_id))
             _check_mergeable(source, target)

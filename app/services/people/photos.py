@@ -1,4 +1,4 @@
-"""A person's stored photos, and the export of all that is held on them."""
+"""A person's stored photos, and the export of everything that is stored about them."""
 
 import base64
 from dataclasses import dataclass

@@ -52,7 +52,7 @@ class NewSubject(SubjectFields):
 
 
 class SubjectChange(SubjectFields):
-    """Only the fields that are sent change, inside `consent` too. Null clears one."""
+    """Only the fields that are sent change, inside `consent` too. Null clears one; `{}` clears `metadata`."""
 
     id: SubjectId | None = Field(None, examples=[None])
 

@@ -1,4 +1,4 @@
-"""A gallery's row: what every use case reads first, and what every change to faces locks."""
+"""A gallery's row. Every use case reads it first, and every change to faces locks it."""
 
 import secrets
 from dataclasses import dataclass, replace
@@ -39,6 +39,7 @@ _LOCK = select(galleries.c.id).where(galleries.c.name == bindparam("name")).with
 
 
 def find_gallery(connection: Connection, name: str) -> Gallery:
+    """The gallery's row, or `NotFound`."""
     row = connection.execute(_BY_NAME, {"name": name}).first()
     if row is None:
         raise NotFound("gallery_not_found", f"There is no gallery named {name}. Create it with POST /v1/galleries.")
@@ -46,7 +47,7 @@ def find_gallery(connection: Connection, name: str) -> Gallery:
 
 
 def lock_gallery(connection: Connection, name: str) -> Gallery:
-    """Writers take turns until they commit, so revisions become visible in order. Take it before any other lock."""
+    """Lock the row until the transaction ends, so that revisions commit in order. Take this lock first."""
     # A second try, because a gallery that was deleted and made again while we waited is a different row.
     if connection.scalar(_LOCK, {"name": name}) is None:
         connection.execute(_LOCK, {"name": name})
@@ -54,7 +55,7 @@ def lock_gallery(connection: Connection, name: str) -> Gallery:
 
 
 def advance(connection: Connection, gallery: Gallery, *, subjects: int = 0, photos: int = 0) -> Gallery:
-    """Give a change to the faces of a locked gallery its revision."""
+    """Raise a locked gallery's revision by one, and add to its counts. Returns the new row."""
     revision = gallery.revision + 1
     subjects, photos = gallery.subject_count + subjects, gallery.photo_count + photos
     set_gallery(connection, gallery, revision=revision, subject_count=subjects, photo_count=photos)
@@ -80,10 +81,12 @@ def covers(gallery_id: ColumnElement[int], name: str | None) -> ColumnElement[bo
 
 
 def new_epoch() -> str:
+    """A random token. Setting a new one makes every cache load the gallery again."""
     return secrets.token_hex(8)
 
 
 @cache
 def prior_of(pipeline: PipelineName) -> Prior:
+    """What the threshold assumes of a built-in pipeline before the gallery has enough people."""
     people = population(pipeline)
     return Prior(people.centre, people.stranger_mean, people.stranger_sd, people.floor, people.tail)

@@ -1,4 +1,4 @@
-"""Storing what a pipeline made of a photo, and keeping each person's template level with their photos."""
+"""Stores each photo's vector and crop, and keeps each person's template up to date with their photos."""
 
 from collections import defaultdict
 
@@ -31,7 +31,7 @@ def vectors_of(connection: Connection, cipher: Cipher, subject_id: int) -> dict[
 def refresh_templates(
     connection: Connection, cipher: Cipher, gallery: Gallery, subject_id: int, only: str | None = None
 ) -> None:
-    """For every pipeline, since one that is being changed to must forget an erased photo too."""
+    """Compute a person's templates again from their photos, for every pipeline or `only` one."""
     vectors = vectors_of(connection, cipher, subject_id)
     theirs = templates.c.subject_id == subject_id
     connection.execute(delete(templates).where(theirs & (templates.c.pipeline == only) if only else theirs))
@@ -42,5 +42,5 @@ def refresh_templates(
 
 
 def ever_had_face(connection: Connection, subject_id: int) -> bool:
-    """The row stays, without its vector, when the last photo goes."""
+    """Whether the subject ever had a template. Its row stays, without a vector, after the last photo."""
     return connection.scalar(select(templates.c.subject_id).where(templates.c.subject_id == subject_id)) is not None

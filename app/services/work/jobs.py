@@ -1,4 +1,4 @@
-"""The queue of long work, which lives in the database so that any replica can take it."""
+"""The queue of long work. It is in the database, so that any replica can take a job."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -53,7 +53,7 @@ class JobQuery(Paging):
 
 
 def submit(connection: Connection, caller: Caller, gallery: Gallery, kind: Kind, request: dict[str, Any]) -> Job:
-    """`gallery` must be locked."""
+    """Queue a job. `gallery` must be locked."""
     job = {"gallery_id": gallery.id, "kind": kind, "request": request, "status": "queued"}
     job_id = connection.execute(insert(jobs).returning(jobs.c.id), job).scalar_one()
     audit.record(connection, caller, "job.queued", gallery, details=JobDetails(job_id=job_id, kind=kind))
@@ -61,7 +61,7 @@ def submit(connection: Connection, caller: Caller, gallery: Gallery, kind: Kind,
 
 
 def cancel(connection: Connection, caller: Caller, gallery: Gallery, which: ColumnElement[bool]) -> int:
-    """Taking its lease away stops a running job from committing, and its runner kills it."""
+    """Cancel the unfinished jobs that match `which`. A running one loses its lease, so it cannot commit."""
     unfinished = update(jobs).where(which, jobs.c.gallery_id == gallery.id, jobs.c.status.in_(UNFINISHED))
     ended = unfinished.values(status="cancelled", lease=None, finished_at=now()).returning(jobs.c.id)
     job_ids = connection.scalars(ended).all()

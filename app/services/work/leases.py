@@ -1,4 +1,4 @@
-"""The right to run one job. It lapses unless renewed, and only its holder can commit the job's result."""
+"""A lease is the right to run one job. It ends unless it is renewed, and only its holder can commit the result."""
 
 import secrets
 from collections.abc import Iterator
@@ -59,7 +59,7 @@ class Lease:
 
     @contextmanager
     def write(self) -> Iterator[tuple[Connection, Gallery]]:
-        """A transaction that holds both the gallery and the job."""
+        """A transaction that locks the gallery, and raises `LeaseLost` unless the lease is still held."""
         name = self.job().gallery
         with self.database.write() as connection:
             try:
@@ -70,7 +70,7 @@ class Lease:
             yield connection, gallery
 
     def succeed(self, connection: Connection, result: dict[str, Any]) -> None:
-        """In the transaction that stores the result, which is why a job takes effect exactly once."""
+        """Mark the job done. Call it in the transaction that stores the result, so that a job counts once."""
         self._set(connection, status="succeeded", result=result, progress=1, message="", lease=None, finished_at=now())
 
     def fail(self, error: FacegateError) -> None:
@@ -88,7 +88,7 @@ class Lease:
 
 
 def claim(database: Database, seconds: float) -> Lease | None:
-    """The oldest job that nobody is running. A gallery's jobs run one at a time, in order."""
+    """Lease the oldest job that nobody is running. A gallery's jobs run one at a time, in order."""
     with database.read() as connection:
         job_id = connection.scalar(_NEXT, {"now": now()})
     if job_id is None:

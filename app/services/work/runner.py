@@ -1,4 +1,4 @@
-"""Runs each job in a process of its own, where it can neither slow a door nor take the server down."""
+"""Runs each job in its own low-priority process, so that it cannot slow the server or crash it."""
 
 import logging
 import os
