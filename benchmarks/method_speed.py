@@ -17,7 +17,7 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.metrics.pairwise import cosine_similarity
 from threadpoolctl import threadpool_limits
 
-from app.evaluation.candidate import Candidate
+from app.evaluation.configuration import Configuration
 from app.evaluation.dataset import Dataset, Rows
 from app.evaluation.training import Recipe, train
 from app.recognition.arrays import Labels, Matrix, Samples, nth_photo, unit_rows
@@ -48,7 +48,7 @@ def five_each(file: str) -> tuple[Samples, Labels, Samples]:
 
 
 def plsr_fit() -> None:
-    candidate = Candidate.parse("plsr", "pixels", {"components": 39, "shrinkage": 0})
+    candidate = Configuration.parse("plsr", "pixels", {"components": 39, "shrinkage": 0})
     images, labels, probe_images = five_each("orl_64x64.npz")
     x, probes = as_vectors(images, candidate.params), as_vectors(probe_images, candidate.params)
     y = np.eye(40)[labels] - 1 / 40
@@ -81,7 +81,7 @@ def textbook_mspcrc(gallery: Matrix, labels: Labels, probe: Matrix, params: Mspc
 
 
 def mspcrc_probe() -> None:
-    candidate = Candidate.parse("mspcrc")
+    candidate = Configuration.parse("mspcrc")
     images, labels, probes = five_each("lfwa158_32x32.npz")
     training, trained = fastest(lambda: candidate.train(images, labels), 1)
     # A scale with no weight is skipped, so equal weights are the slowest and largest case.

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from app.evaluation.candidate import Candidate
+from app.evaluation.configuration import Configuration
 from app.recognition.arrays import Labels, Samples, nth_photo, unit_rows
 from app.vision.features import gabor
 from app.vision.pipelines import Pipelines
@@ -136,7 +136,7 @@ def orl_embeddings() -> tuple[Samples, Labels]:
 
 def rank1_rates(table: Table, row: Row, k: int, splits: int) -> NDArray[np.float64]:
     """The percentage in each seeded split; the splits are the same for every row."""
-    candidate = Candidate.parse(row.method, row.features, row.params)
+    candidate = Configuration.parse(row.method, row.features, row.params)
     samples, labels = load(table.file, row.features)
     rates = []
     for seed in range(splits):

@@ -38,7 +38,7 @@ def evaluate(
 
     from app.evaluation.page import page
     from app.recognition.decision import MAX_TARGET_FPIR, MIN_TARGET_FPIR
-    from app.services.folder_evaluation import evaluate_folder, parse_candidates
+    from app.services.models.folder_evaluation import evaluate_folder, parse_candidates
     from app.settings import Settings
     from app.vision.pipelines import Pipelines
     from app.vision.population import population

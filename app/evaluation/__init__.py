@@ -1,14 +1,14 @@
 """Trains models and measures them on photos and people that they have not seen. It does no I/O.
 
-- Training: `training` (the entry point), `candidate` (one way to train), `auto` (compares several), `dataset`.
+- Training: `training` (the entry point), `configuration` (one way to train), `auto` (compares several), `dataset`.
 - Measuring: `protocol` (open-set cross-validation), `report` (report cards), `curves`.
 - The output of `facegate evaluate`: `findings` (JSON), `page` and `chart` (HTML).
 """
 
 from app.evaluation.auto import compare
-from app.evaluation.candidate import Candidate
+from app.evaluation.configuration import Configuration
 from app.evaluation.dataset import Dataset
 from app.evaluation.report import Rate, Report
 from app.evaluation.training import Recipe, Trained, train
 
-__all__ = ["Candidate", "Dataset", "Rate", "Recipe", "Report", "Trained", "compare", "train"]
+__all__ = ["Configuration", "Dataset", "Rate", "Recipe", "Report", "Trained", "compare", "train"]

@@ -10,7 +10,7 @@ import scipy
 from typing_extensions import TypedDict
 
 from app.errors import Invalid
-from app.evaluation.candidate import Candidate
+from app.evaluation.configuration import Configuration
 from app.evaluation.dataset import Dataset
 from app.evaluation.protocol import FOLDS, Attempts, cross_validate, identified, joined
 from app.evaluation.report import Report, report_card
@@ -60,7 +60,7 @@ class Comparison(TypedDict):
 class Trial:
     """A configuration that was cross-validated, with its results."""
 
-    candidate: Candidate
+    candidate: Configuration
     attempts: Attempts
     report: Report
     seconds: float
@@ -72,20 +72,20 @@ class Contest:
 
     trials: list[Trial]
     winner: Trial
-    comparison: dict[Candidate, Comparison]
+    comparison: dict[Configuration, Comparison]
 
 
-def shortlist(features: str | None, decision: str | None) -> list[Candidate]:
+def shortlist(features: str | None, decision: str | None) -> list[Configuration]:
     """The configurations that `auto` tries, limited to the given `features` and `decision`."""
-    Candidate.parse("plsr", features, decision=decision)  # only to refuse an invalid choice
+    Configuration.parse("plsr", features, decision=decision)  # only to refuse an invalid choice
     return [
-        Candidate.parse(method, its_features, decision=its_decision)
+        Configuration.parse(method, its_features, decision=its_decision)
         for method, its_features, its_decision in SHORTLIST
         if features in (None, its_features) and decision in (None, its_decision)
     ]
 
 
-def refusals(candidates: Sequence[Candidate], photo_counts: Labels) -> dict[Candidate, Invalid]:
+def refusals(candidates: Sequence[Configuration], photo_counts: Labels) -> dict[Configuration, Invalid]:
     """Return why each unsuitable configuration cannot be trained. If none can be trained, raise the first reason."""
     reasons = {}
     for candidate in candidates:
@@ -99,7 +99,7 @@ def refusals(candidates: Sequence[Candidate], photo_counts: Labels) -> dict[Cand
 
 
 def compare(
-    candidates: Sequence[Candidate],
+    candidates: Sequence[Configuration],
     gallery: Dataset,
     target_fpir: float,
     progress: Progress,
@@ -110,7 +110,7 @@ def compare(
     suitable = [candidate for candidate in candidates if candidate not in unsuitable]
     tested = gallery.sample(QUICK_SAMPLE if all(map(_is_quick, suitable)) else SAMPLE)
     deadline = time.monotonic() + budget_seconds
-    trials: dict[Candidate, Trial] = {}
+    trials: dict[Configuration, Trial] = {}
 
     def out_of_time() -> bool:
         return bool(trials) and time.monotonic() >= deadline
@@ -163,11 +163,11 @@ def _beyond_luck(count: int, tries: int, chance: float) -> bool:
     return count > 0 and bool(scipy.special.bdtrc(count - 1, tries, chance) <= SIGNIFICANCE)
 
 
-def _is_quick(candidate: Candidate) -> bool:
+def _is_quick(candidate: Configuration) -> bool:
     return candidate.method.limits[candidate.features].people >= LINEAR_LIMITS["embedding"].people
 
 
-def _row(candidate: Candidate, trial: Trial | None, refusal: Invalid | None, chosen: bool) -> Comparison:
+def _row(candidate: Configuration, trial: Trial | None, refusal: Invalid | None, chosen: bool) -> Comparison:
     return Comparison(
         method=candidate.method.name,
         features=candidate.features,

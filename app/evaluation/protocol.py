@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from app.evaluation.candidate import Candidate
+from app.evaluation.configuration import Configuration
 from app.evaluation.dataset import Dataset, Rows
 from app.recognition.acceptance import AcceptanceRule, Ruling
 from app.recognition.arrays import Labels, nth_photo, sum_by_person
@@ -58,13 +58,13 @@ def split(labels: Labels) -> list[Fold]:
     return folds
 
 
-def cross_validate(candidate: Candidate, dataset: Dataset, target_fpir: float) -> Iterator[Attempts]:
+def cross_validate(candidate: Configuration, dataset: Dataset, target_fpir: float) -> Iterator[Attempts]:
     """Yield each fold's attempts. The probes and their order are the same for every configuration."""
     for fold in split(dataset.labels):
         yield attempt(candidate, dataset, fold, target_fpir)
 
 
-def attempt(candidate: Candidate, dataset: Dataset, fold: Fold, target_fpir: float) -> Attempts:
+def attempt(candidate: Configuration, dataset: Dataset, fold: Fold, target_fpir: float) -> Attempts:
     """Enrol and train on one part of `dataset`, thresholds included, and identify the other."""
     labels = dataset.labels[fold.enrolled]
     people, columns = np.unique(labels, return_inverse=True)

@@ -4,12 +4,12 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from app.evaluation.auto import AutoParams, Comparison, Progress, compare, refusals, shortlist
-from app.evaluation.candidate import Candidate
+from app.evaluation.configuration import Configuration
 from app.evaluation.dataset import Dataset
 from app.evaluation.report import Report
 from app.recognition.arrays import Labels
 from app.recognition.params import parse_params
-from app.recognition.recogniser import Decision, Recogniser
+from app.recognition.recogniser import DecisionRule, Recogniser
 
 __all__ = ["Comparison", "Recipe", "Report", "Trained", "check", "train"]
 
@@ -34,7 +34,7 @@ class Trained:
     method: str
     features: str
     params: dict[str, Any]
-    decision: Decision
+    decision: DecisionRule
     details: dict[str, Any]
     report: Report
     comparison: list[Comparison] | None
@@ -72,8 +72,8 @@ def train(recipe: Recipe, dataset: Dataset, target_fpir: float, progress: Progre
     )
 
 
-def _plan(recipe: Recipe) -> tuple[list[Candidate], float]:
+def _plan(recipe: Recipe) -> tuple[list[Configuration], float]:
     """The candidates to compare, and the seconds allowed for it."""
     if recipe.method == "auto":
         return shortlist(recipe.features, recipe.decision), parse_params(AutoParams, recipe.params).budget_seconds
-    return [Candidate.parse(recipe.method, recipe.features, recipe.params, recipe.decision)], float("inf")
+    return [Configuration.parse(recipe.method, recipe.features, recipe.params, recipe.decision)], float("inf")

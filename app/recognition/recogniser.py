@@ -13,7 +13,7 @@ from app.recognition.method import Fit, Method, Scorer
 from app.recognition.methods import method_named
 from app.recognition.response import Calibration
 
-Decision = Literal["threshold", "response"]
+DecisionRule = Literal["threshold", "response"]
 
 _FITTED = "fitted_"
 
@@ -28,7 +28,7 @@ class Recogniser:
     people: Labels  # the labels it was trained with, in the order of the score columns
     fit: Fit = field(repr=False)
     scorer: Scorer = field(repr=False)
-    decision: Decision = "threshold"
+    decision: DecisionRule = "threshold"
     calibration: Calibration | None = None
 
     @classmethod

@@ -5,14 +5,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.evaluation.candidate import Candidate
+from app.evaluation.configuration import Configuration
 from app.evaluation.curves import cmc, histogram, trade_off
 from app.evaluation.protocol import ATTEMPT, cross_validate, identified, joined, split
 from tests.recognition.galleries import dataset, labels_for, photos
 
 
 def attempts_of(gallery, *candidate):
-    return joined(list(cross_validate(Candidate.parse(*candidate), gallery, 0.01)))
+    return joined(list(cross_validate(Configuration.parse(*candidate), gallery, 0.01)))
 
 
 @settings(deadline=None, database=None)

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from app.evaluation.candidate import Candidate
+from app.evaluation.configuration import Configuration
 from app.evaluation.protocol import attempt, identified, split
 from app.recognition.decision import template_of
 from app.services.identify.matching import read_among_all
@@ -34,7 +34,7 @@ def nominees_at_a_door(configuration, gallery, fold):
 
 @pytest.mark.parametrize(("method", "decision"), [("template", None), ("plsr", None), ("plsr", "response")])
 def test_a_report_card_and_a_door_decide_alike(method, decision):
-    gallery, configuration = dataset([4] * 60, noise=1.8), Candidate.parse(method, decision=decision)
+    gallery, configuration = dataset([4] * 60, noise=1.8), Configuration.parse(method, decision=decision)
     for fold in split(gallery.labels)[:2]:
         card, door = attempt(configuration, gallery, fold, TARGET), nominees_at_a_door(configuration, gallery, fold)
         right = [each.subject_id for each in door] == gallery.labels[fold.probes] + 1

@@ -9,7 +9,7 @@ from scipy import stats
 
 from app.errors import Invalid
 from app.evaluation.auto import Trial, choose
-from app.evaluation.candidate import Candidate
+from app.evaluation.configuration import Configuration
 from app.evaluation.protocol import ATTEMPT
 from app.evaluation.report import rate, report_card
 from app.evaluation.training import Comparison, Recipe, Report, check, train
@@ -70,7 +70,7 @@ def trial(missed, strangers_accepted=0):
     attempts["accepted"][list(missed)] = False
     attempts["accepted"][100 : 100 + strangers_accepted] = True
     gallery = dataset([5] * 20)
-    return Trial(Candidate.parse("template"), attempts, report_card(attempts, gallery, gallery, 0.01), 0)
+    return Trial(Configuration.parse("template"), attempts, report_card(attempts, gallery, gallery, 0.01), 0)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 import scipy
 
 from app.errors import Invalid
-from app.evaluation.candidate import Candidate
+from app.evaluation.configuration import Configuration
 from app.recognition.collaborative import SCALES, scale_weights
 from app.recognition.patches import Grid
 from app.recognition.pixels import resized
@@ -49,7 +49,7 @@ def faces(labels, seed):
 def test_pcrc_casts_the_textbooks_votes(patch, offsets, remove_mean, neighbours):
     gallery, probes = faces(LABELS, 0), faces(np.arange(4), 1)
     params = {"size": 16, "patch": patch, "step": 5, "remove_mean": remove_mean, "neighbours": neighbours}
-    ours = Candidate.parse("pcrc", params=params | {"logarithm": False}).train(gallery, LABELS).scores(probes)
+    ours = Configuration.parse("pcrc", params=params | {"logarithm": False}).train(gallery, LABELS).scores(probes)
     expected = [textbook_votes(gallery, probe, patch, offsets, remove_mean, neighbours) for probe in probes]
     np.testing.assert_allclose(ours, expected, atol=1e-6)
 
@@ -57,12 +57,12 @@ def test_pcrc_casts_the_textbooks_votes(patch, offsets, remove_mean, neighbours)
 @pytest.mark.parametrize("width", [10, 128])
 def test_crc_scores_are_the_textbooks_residuals(width):
     gallery, probes = (photos("embedding", LABELS, seed)[:, :width] for seed in (0, 1))
-    ours = Candidate.parse("crc", params={"ridge": 0.005}).train(gallery, LABELS).scores(probes)
+    ours = Configuration.parse("crc", params={"ridge": 0.005}).train(gallery, LABELS).scores(probes)
     np.testing.assert_allclose(1 / ours - 1, [residuals(gallery, LABELS, y, 0.005) for y in probes], rtol=2e-3)
 
 
 def test_flat_patches_abstain():
-    recogniser = Candidate.parse("pcrc", params={"size": 16, "patch": 8, "step": 8}).train(faces(LABELS, 0), LABELS)
+    recogniser = Configuration.parse("pcrc", params={"size": 16, "patch": 8, "step": 8}).train(faces(LABELS, 0), LABELS)
     half_flat = faces([0], 1)
     half_flat[:, :8] = 200
     assert recogniser.scores(half_flat).sum() == 0.5
@@ -72,7 +72,7 @@ def test_flat_patches_abstain():
 @pytest.mark.parametrize(("photos_each", "size", "patch"), [(2, 32, 10), (1, 32, 8), (1, 80, 20)])
 def test_the_patch_size_is_the_papers(photos_each, size, patch):
     labels = labels_for([photos_each] * 2)
-    recogniser = Candidate.parse("pcrc", params={"size": size, "step": None}).train(faces(labels, 0), labels)
+    recogniser = Configuration.parse("pcrc", params={"size": size, "step": None}).train(faces(labels, 0), labels)
     assert recogniser.fit.details == {"patch": patch}
 
 
@@ -104,20 +104,22 @@ def test_scales_that_do_equally_well_weigh_the_same(decision):
 
 def test_with_one_photo_each_the_weights_are_equal_and_the_record_says_so():
     labels = np.arange(4)
-    details = Candidate.parse("mspcrc", params={"step": None}).train(faces(labels, 0), labels).fit.details
+    details = Configuration.parse("mspcrc", params={"step": None}).train(faces(labels, 0), labels).fit.details
     assert details == {"scale_weights": dict.fromkeys(map(str, SCALES), 0.1429), "weights_learnt": False}
 
 
 @pytest.mark.parametrize("fusion", ["shares", "winners"])
 def test_mspcrc_is_the_weighted_vote_of_its_scales(fusion):
     gallery, probes = faces(LABELS, 0), faces(LABELS, 1)
-    recogniser = Candidate.parse("mspcrc", params={"step": 8, "fusion": fusion}).train(gallery, LABELS)
+    recogniser = Configuration.parse("mspcrc", params={"step": 8, "fusion": fusion}).train(gallery, LABELS)
     weights = recogniser.fit.details["scale_weights"]
     assert len(set(weights.values())) > 1
 
     expected = 0
     for patch, weight in weights.items():
-        shares = Candidate.parse("pcrc", params={"step": 8, "patch": int(patch)}).train(gallery, LABELS).scores(probes)
+        shares = (
+            Configuration.parse("pcrc", params={"step": 8, "patch": int(patch)}).train(gallery, LABELS).scores(probes)
+        )
         expected += weight * (shares if fusion == "shares" else np.eye(6)[shares.argmax(axis=1)])
     np.testing.assert_allclose(recogniser.scores(probes), expected, atol=1e-3)
 
@@ -133,7 +135,7 @@ def test_mspcrc_is_the_weighted_vote_of_its_scales(fusion):
 )
 def test_what_would_not_fit_in_memory_is_refused_beforehand(method, params, counts, message):
     with pytest.raises(Invalid, match=message):
-        Candidate.parse(method, params=params).check(np.array(counts))
+        Configuration.parse(method, params=params).check(np.array(counts))
 
 
 def test_reducing_a_face_does_not_alias():

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from app.errors import Invalid
-from app.evaluation.candidate import Candidate
+from app.evaluation.configuration import Configuration
 from app.recognition.arrays import BATCH
 from app.recognition.methods import METHODS, describe
 from app.recognition.recogniser import Recogniser
@@ -27,7 +27,7 @@ DOCS = Path(__file__).parents[2] / "docs/methods.md"
 
 @pytest.fixture(params=CASES, ids=lambda case: "-".join([*case[:2], *case[2]]))
 def candidate(request):
-    return Candidate.parse(*request.param)
+    return Configuration.parse(*request.param)
 
 
 def train(candidate, labels, samples=None):
@@ -122,13 +122,15 @@ def test_past_its_limit_it_names_a_method_that_fits(candidate):
         assert refusal.value.code == "gallery_too_large"
         assert f"{limit.people:,} people and {limit.photos:,} photos" in refusal.value.detail
         if not candidate.is_stored_templates:  # the roomiest of all
-            Candidate.parse(refusal.value.detail.split("Use ")[1].split()[0], "embedding").check(counts)
+            Configuration.parse(refusal.value.detail.split("Use ")[1].split()[0], "embedding").check(counts)
 
 
 @pytest.mark.parametrize("description", describe(), ids=lambda description: description["name"])
 def test_the_stated_defaults_and_limits_are_accepted(description):
-    candidate = Candidate.parse(description["name"], params={p["name"]: p["default"] for p in description["params"]})
-    assert candidate == Candidate.parse(description["name"])
+    candidate = Configuration.parse(
+        description["name"], params={p["name"]: p["default"] for p in description["params"]}
+    )
+    assert candidate == Configuration.parse(description["name"])
     candidate.check(np.full(description["max_people"], description["max_photos"] // description["max_people"]))
 
 

@@ -11,7 +11,7 @@ from sklearn.metrics.pairwise import cosine_similarity, rbf_kernel
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import KernelCenterer
 
-from app.evaluation.candidate import Candidate
+from app.evaluation.configuration import Configuration
 from tests.recognition.galleries import labels_for, photos
 
 LABELS = labels_for([3, 4, 5, 6, 7, 8])
@@ -29,7 +29,7 @@ def assert_scores_like(respond, faces, method, **params):
     """The paper's rule: the cosine between a probe's response and each person's mean response."""
     gallery, probes = faces
     expected = cosine_similarity(respond(probes), ONE_HOT.T @ respond(gallery))
-    ours = Candidate.parse(method, params={"shrinkage": 0} | params).train(gallery, LABELS).scores(probes)
+    ours = Configuration.parse(method, params={"shrinkage": 0} | params).train(gallery, LABELS).scores(probes)
     np.testing.assert_allclose(ours, expected, atol=2e-3)
 
 
@@ -95,7 +95,7 @@ def test_pcr_does_not_amplify_noise_near_full_rank():
     labels = np.arange(129)  # one photo each, and as many people as an embedding has numbers
 
     def rank1(**params):
-        recogniser = Candidate.parse("pcr", params=params).train(photos("embedding", labels), labels)
+        recogniser = Configuration.parse("pcr", params=params).train(photos("embedding", labels), labels)
         return np.mean(recogniser.scores(photos("embedding", labels, seed=1)).argmax(axis=1) == labels)
 
     assert rank1(shrinkage=0) < 0.8
@@ -105,11 +105,11 @@ def test_pcr_does_not_amplify_noise_near_full_rank():
 def test_a_mirrored_face_scores_the_same_unless_asked_otherwise():
     gallery = photos("pixels", LABELS)
     for mirror in (True, False):
-        recogniser = Candidate.parse("plsr", "pixels", {"mirror": mirror}).train(gallery, LABELS)
+        recogniser = Configuration.parse("plsr", "pixels", {"mirror": mirror}).train(gallery, LABELS)
         assert np.allclose(recogniser.scores(gallery), recogniser.scores(gallery[:, :, ::-1]), atol=1e-4) == mirror
 
 
 def test_equalising_undoes_any_change_of_exposure():
     gallery = photos("pixels", LABELS) // 17
-    recogniser = Candidate.parse("plsr", "pixels").train(gallery, LABELS)
+    recogniser = Configuration.parse("plsr", "pixels").train(gallery, LABELS)
     np.testing.assert_allclose(recogniser.scores(gallery**2), recogniser.scores(gallery), atol=1e-5)

@@ -8,7 +8,7 @@ import numpy as np
 
 from app.errors import FacegateError, Invalid
 from app.evaluation.auto import Progress, compare
-from app.evaluation.candidate import Candidate
+from app.evaluation.configuration import Configuration
 from app.evaluation.dataset import Dataset
 from app.evaluation.findings import Findings, Skipped, results_of
 from app.services.search.loaded_model import features_of
@@ -32,7 +32,7 @@ MAX_FILE_BYTES = 32 * 2**20  # what the server would take
 READING_SHARE = 0.4  # of the progress bar
 
 
-def parse_candidates(methods: Sequence[str]) -> list[Candidate]:
+def parse_candidates(methods: Sequence[str]) -> list[Configuration]:
     """From texts of the form `method[:features[:decision]]`."""
     candidates = []
     for text in methods or EVERY_METHOD:
@@ -40,14 +40,14 @@ def parse_candidates(methods: Sequence[str]) -> list[Candidate]:
         features, _, decision = rest.partition(":")
         if method == "auto":
             raise Invalid("unknown_method", "Leave out --method to compare every method and be told which to pick.")
-        candidates.append(Candidate.parse(method, features or None, decision=decision or None))
+        candidates.append(Configuration.parse(method, features or None, decision=decision or None))
     return list(dict.fromkeys(candidates))
 
 
 def evaluate_folder(
     folder: Path,
     pipeline: Pipeline,
-    candidates: Sequence[Candidate],
+    candidates: Sequence[Configuration],
     target_fpir: float,
     progress: Progress,
     cropped: bool = False,

@@ -12,20 +12,20 @@ from app.recognition.arrays import Labels, Samples
 from app.recognition.method import Method
 from app.recognition.methods import METHODS, method_named
 from app.recognition.params import parse_params
-from app.recognition.recogniser import Decision, Recogniser
+from app.recognition.recogniser import DecisionRule, Recogniser
 
 CALIBRATION_FOLDS = 10
 CALIBRATION_PROBES = 1_000  # enough strangers' photos to stop at
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Configuration:
     """Everything that is needed to train one model."""
 
     method: Method[Any]
     features: str
     params: Any  # an instance of `method.params`
-    decision: Decision
+    decision: DecisionRule
 
     @classmethod
     def parse(
@@ -39,7 +39,7 @@ class Candidate:
         chosen = method_named(method)
         if features is not None and features not in chosen.limits:
             raise Invalid("invalid_params", f"The features of {method} must be one of: {', '.join(chosen.limits)}.")
-        if decision not in (None, *get_args(Decision)):
+        if decision not in (None, *get_args(DecisionRule)):
             raise Invalid("invalid_params", 'The decision must be "threshold" or "response".')
         if decision == "response" and not chosen.response_rule:
             able = ", ".join(name for name, other in METHODS.items() if other.response_rule)
@@ -47,7 +47,7 @@ class Candidate:
         if decision != "response" and chosen.response_rule and params and params.get("threshold") is not None:
             raise Invalid("invalid_params", "Parameter 'threshold' applies only with the decision \"response\".")
         parsed = parse_params(chosen.params, params or {})
-        rule: Decision = "response" if decision == "response" else "threshold"
+        rule: DecisionRule = "response" if decision == "response" else "threshold"
         return cls(chosen, features or chosen.default_features, parsed, rule)
 
     @property

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from app.errors import Invalid
-from app.evaluation.candidate import Candidate
+from app.evaluation.configuration import Configuration
 from app.recognition.recogniser import Recogniser
 from tests.recognition.galleries import labels_for, photos
 
@@ -24,11 +24,11 @@ from tests.recognition.galleries import labels_for, photos
 )
 def test_a_bad_request_is_told_what_would_do(request_, message):
     with pytest.raises(Invalid, match=message):
-        Candidate.parse(**request_)
+        Configuration.parse(**request_)
 
 
 def test_the_response_rule_is_refused_under_ten_people():
-    candidate = Candidate.parse("plsr", decision="response")
+    candidate = Configuration.parse("plsr", decision="response")
     candidate.check(np.full(10, 1))
     with pytest.raises(Invalid, match="at least 10 enrolled people"):
         candidate.check(np.full(9, 50))
@@ -41,7 +41,7 @@ def test_the_calibrated_threshold_holds_new_strangers_to_the_target(method, peop
     strangers, accepted = photos("embedding", np.arange(1000, 1500)), []
     for site in range(10):
         labels = labels_for([3] * people) + site * people
-        trained = Candidate.parse(method, decision="response").train(photos("embedding", labels, site), labels)
+        trained = Configuration.parse(method, decision="response").train(photos("embedding", labels, site), labels)
         recogniser = Recogniser.from_arrays(trained.to_arrays())
         threshold = recogniser.response_threshold(0.01)
         accepted.append(recogniser.scores(strangers).max(axis=1) >= threshold)
@@ -52,12 +52,14 @@ def test_the_calibrated_threshold_holds_new_strangers_to_the_target(method, peop
 
 def test_the_callers_own_threshold_is_kept():
     labels = np.arange(10)
-    candidate = Candidate.parse("plsr", params={"threshold": 0.83}, decision="response")
+    candidate = Configuration.parse("plsr", params={"threshold": 0.83}, decision="response")
     recogniser = Recogniser.from_arrays(candidate.train(photos("embedding", labels), labels).to_arrays())
     assert recogniser.response_threshold(0.001) == 0.83
 
 
 def test_a_model_of_blank_photos_accepts_nobody():
     labels = np.arange(10)
-    recogniser = Candidate.parse("plsr", "pixels", decision="response").train(np.zeros((10, 64, 64), np.uint8), labels)
+    recogniser = Configuration.parse("plsr", "pixels", decision="response").train(
+        np.zeros((10, 64, 64), np.uint8), labels
+    )
     assert recogniser.scores(photos("pixels", labels)).max() < recogniser.response_threshold(0.1)
