@@ -53,7 +53,9 @@ _ENTRY_ROWS = (
 def entry_rows(connection: Connection, subject_ids: Collection[int]) -> list[EntryRow]:
     """The rows of those of `subject_ids` that still exist."""
     return (
-        [EntryRow._make(row) for row in connection.execute(_ENTRY_ROWS, {"ids": sorted(subject_ids)})] if subject_ids else []
+        [EntryRow._make(row) for row in connection.execute(_ENTRY_ROWS, {"ids": sorted(subject_ids)})]
+        if subject_ids
+        else []
     )
 
 
