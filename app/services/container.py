@@ -14,6 +14,7 @@ from app.services.auth.keys import Keys
 from app.services.auth.rate_limits import RateLimits
 from app.services.common.background import repeat
 from app.services.common.metrics import Metrics
+from app.services.gallery.examinations import Examinations
 from app.services.gallery.galleries import CLASSIC_NOTICE, Galleries
 from app.services.gallery.score_spread import ScoreSpread
 from app.services.housekeeping import Housekeeping
@@ -25,12 +26,13 @@ from app.services.people.photos import Photos
 from app.services.people.subjects import Subjects
 from app.services.search.cache import Cache
 from app.services.state.gallery import ensure_default_gallery
+from app.services.state.networks import pipelines_for
 from app.services.work.jobs import Jobs
 from app.services.work.runner import JobRunner
 from app.settings import Settings
 from app.storage.migrate import setup_transaction
 from app.storage.opening import open_database
-from app.vision.pipelines import HOW_TO_UPGRADE, Pipelines
+from app.vision.pipelines import HOW_TO_UPGRADE
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +47,7 @@ class Services:
         self.settings = settings
         self.stopping = threading.Event()
         self.database = database = open_database(settings)
-        self.pipelines = pipelines = Pipelines(settings.weights_dir, settings.download_dir, settings.runtime)
+        self.pipelines = pipelines = pipelines_for(settings)
         self.cache = cache = Cache(database, pipelines)
         self.metrics = Metrics()
         self.rate_limits = RateLimits()
@@ -53,6 +55,7 @@ class Services:
         self.enrolment = Enrolment(database, cache, pipelines)
         self.erasure = Erasure(database, cache)
         self.events = Events(database)
+        self.examinations = Examinations(database)
         self.galleries = Galleries(database, cache, pipelines)
         self.identification = Identification(database, cache, pipelines, self.metrics)
         self.jobs = Jobs(database)

@@ -9,13 +9,15 @@ from contextlib import closing, suppress
 
 from app import logs
 from app.errors import Conflict, FacegateError
+from app.services.gallery.examining import examine
 from app.services.gallery.reextraction import reextract
 from app.services.models.training import train_and_register
+from app.services.search.cache import Cache
+from app.services.state.networks import pipelines_for
 from app.services.work.jobs import Kind
 from app.services.work.leases import Lease, LeaseLost
 from app.settings import Settings
 from app.storage.opening import open_database
-from app.vision.pipelines import Pipelines
 
 log = logging.getLogger("app.services.job_process")
 
@@ -25,12 +27,16 @@ def _train(lease: Lease, _settings: Settings) -> None:
 
 
 def _reextract(lease: Lease, settings: Settings) -> None:
-    pipelines = Pipelines(settings.weights_dir, settings.download_dir, settings.runtime)
+    pipelines = pipelines_for(settings)
     pipelines.prepare()
     reextract(lease, pipelines)
 
 
-RUNNERS: dict[Kind, Callable[[Lease, Settings], None]] = {"train": _train, "reextract": _reextract}
+def _examine(lease: Lease, settings: Settings) -> None:
+    examine(lease, Cache(lease.database, pipelines_for(settings)))
+
+
+RUNNERS: dict[Kind, Callable[[Lease, Settings], None]] = {"train": _train, "reextract": _reextract, "examine": _examine}
 
 
 def run_job(lease: Lease, settings: Settings) -> None:

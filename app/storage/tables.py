@@ -201,10 +201,34 @@ jobs = _numbered(
     Column("result", Json),
     Column("error", Json),
     Column("attempts", Integer, nullable=False, default=0),
+    Column("restarts", Integer, nullable=False, default=0),  # how often an erasure made it begin again
     Column("lease", Text),  # only the run that holds it may write to the job
     Column("lease_until", Moment),
     _created_at(),
     Column("finished_at", Moment),
+)
+
+# What a gallery's latest examination found: a row for each person in each finding.
+findings = _numbered(
+    "findings",
+    _owner("gallery_id", "galleries"),
+    Column("number", Integer, nullable=False),
+    Column("kind", Text, nullable=False),
+    _owner("subject_id", "subjects"),
+    _owner("photo_id", "photos", nullable=True),
+    Column("similarity", Double),
+    Index(None, "subject_id"),
+    Index(None, "photo_id"),
+)
+
+# The networks that an operator added and calibrated. A name stays tied to one file while a gallery uses it.
+networks = _numbered(
+    "networks",
+    Column("name", Text, nullable=False, unique=True),
+    Column("sha256", Text, nullable=False),
+    Column("prior", Json, nullable=False),
+    Column("centre", Sealed, nullable=False),  # the mean vector of the people it was calibrated on
+    _created_at(),
 )
 
 keys = _numbered(

@@ -4,13 +4,16 @@ from typing import Annotated
 
 from fastapi import Path, Query, Response
 from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import JSONResponse
 
 from app.api.guard import Admin, Enroller, Facegate
 from app.api.routes.common import Wait, guarded_router, wait_for
 from app.services.common.fields import GalleryName
 from app.services.common.paging import Page, Paging
+from app.services.gallery.examinations import Examination
 from app.services.gallery.galleries import GalleryChange, GalleryRecord, NewGallery
 from app.services.gallery.score_spread import Spread
+from app.services.work.jobs import Job
 
 router = guarded_router("Galleries")
 
@@ -57,3 +60,24 @@ def erase_gallery(caller: Admin, services: Facegate, name: Name) -> None:
 def read_scores(caller: Admin, services: Facegate, name: Name) -> Spread:
     """Stranger and same-person scores in a sample of the gallery, and the threshold at each target."""
     return services.score_spread.of(caller, name)
+
+
+@router.post(
+    "/galleries/{name}/examination",
+    status_code=202,
+    response_model=Job,
+    responses={201: {"model": Examination, "description": "With `wait`."}},
+)
+async def examine_gallery(caller: Admin, services: Facegate, name: Name, wait: Wait = False) -> Response:
+    """Look, in a job, for what puts the stranger rate at risk: look-alikes, duplicates, stray photos and crowds."""
+    job = await run_in_threadpool(services.examinations.request, caller, name)
+    if wait and (job := await wait_for(services, caller, job.id)).result:
+        examination = await run_in_threadpool(services.examinations.latest, caller, name)
+        return JSONResponse(examination.model_dump(mode="json"), 201)
+    return JSONResponse(job.model_dump(mode="json"), 202, {"Location": f"/v1/jobs/{job.id}"})
+
+
+@router.get("/galleries/{name}/examination")
+def read_examination(caller: Admin, services: Facegate, name: Name) -> Examination:
+    """The findings of the latest examination, each with what to do."""
+    return services.examinations.latest(caller, name)

@@ -1,10 +1,8 @@
 """The training job. It fits on a snapshot of the gallery, and starts again if a face in it is erased meanwhile."""
 
-from contextlib import suppress
-from typing import Any
-
 from sqlalchemy import Connection, exists, insert, select
 
+from app.errors import Conflict
 from app.evaluation.training import Recipe, check, train
 from app.services.activity import audit
 from app.services.activity.event_types import JobDetails
@@ -12,18 +10,26 @@ from app.services.common.callers import SERVICE
 from app.services.models.registry import activate
 from app.services.models.training_data import FacesErased, read_dataset
 from app.services.state.gallery import Gallery, find_gallery, set_gallery
-from app.services.work.leases import Lease
+from app.services.work.leases import Lease, LeasedJob
 from app.storage.codec import ARTEFACT_FORMAT, pack_artefact
 from app.storage.tables import artefacts, erasures, models
 
+MAX_RESTARTS = 5
+
 
 def train_and_register(lease: Lease) -> None:
-    while True:
-        with suppress(FacesErased):
-            return _attempt(lease, lease.job())
+    """Train and store the leased job's model. If faces are erased meanwhile, the job is queued again or fails."""
+    job = lease.job()
+    try:
+        _attempt(lease, job)
+    except FacesErased:
+        if job.restarts >= MAX_RESTARTS:
+            detail = f"Faces were erased during each of {job.restarts + 1} tries. Train again when the erasures end."
+            raise Conflict("gallery_changing", detail) from None
+        lease.restart(f"Faces were erased during training. Waiting for try {job.restarts + 2} of {MAX_RESTARTS + 1}.")
 
 
-def _attempt(lease: Lease, job: Any) -> None:
+def _attempt(lease: Lease, job: LeasedJob) -> None:
     lease.report(0, "Reading the gallery")
     with lease.database.snapshot() as snapshot:
         seen = find_gallery(snapshot, job.gallery)

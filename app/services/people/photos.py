@@ -18,7 +18,7 @@ from app.services.state.gallery import find_gallery
 from app.services.state.subject import find_subject
 from app.storage.codec import unpack_vectors
 from app.storage.database import Database
-from app.storage.tables import artefacts, events, extractions, models, photos, templates
+from app.storage.tables import artefacts, events, extractions, findings, models, photos, templates
 
 
 class Photo(Record):
@@ -49,6 +49,8 @@ class Export(Record):
     """By pipeline."""
     models: list[int]
     """The ids of the stored models that were trained on their photos."""
+    findings: list[str]
+    """The kinds of finding in which the gallery's latest examination lists them."""
     events: list[Event]
 
 
@@ -90,6 +92,7 @@ class Photos:
                 images=[self._exported(connection, photo) for photo in stored],
                 templates={row.pipeline: self._numbers(row.vector) for row in connection.execute(theirs)},
                 models=list(connection.scalars(trained)),
+                findings=list(connection.scalars(select(findings.c.kind).filter_by(subject_id=subject_id))),
                 events=[to_event(row) for row in connection.execute(history)],
             )
         with self.database.write() as connection:

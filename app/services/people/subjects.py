@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from pydantic import Field
-from sqlalchemy import Connection, Exists, Select, exists, func, insert, or_, select, update
+from sqlalchemy import Connection, Select, exists, func, insert, or_, select, update
 
 from app.errors import Conflict, Invalid
 from app.services.activity import audit
@@ -23,8 +23,9 @@ from app.services.state.subject import (
     status_of,
     subject_not_found,
 )
+from app.services.state.templates import has_face
 from app.storage.database import Database
-from app.storage.tables import now, photos, subjects, templates
+from app.storage.tables import now, photos, subjects
 
 
 class Consent(Input):
@@ -100,7 +101,7 @@ class Subjects:
             if query.status:
                 found = found.where(has_status(query.status))
             if query.has_face is not None:
-                found = found.where(_has_face(gallery) if query.has_face else ~_has_face(gallery))
+                found = found.where(has_face(gallery) if query.has_face else ~has_face(gallery))
             return page(connection, found, subjects.c.id, query, _to_subject)
 
     def get(self, caller: Caller, gallery_name: str | None, external_id: str) -> Subject:
@@ -161,14 +162,6 @@ def _checked_values(
     return values
 
 
-def _has_face(gallery: Gallery) -> Exists:
-    return exists().where(
-        templates.c.subject_id == subjects.c.id,
-        templates.c.pipeline == gallery.pipeline,
-        templates.c.vector.is_not(None),
-    )
-
-
 def _records(gallery: Gallery) -> Select[*tuple[Any, ...]]:
     theirs = photos.c.subject_id == subjects.c.id
     return select(
@@ -176,7 +169,7 @@ def _records(gallery: Gallery) -> Select[*tuple[Any, ...]]:
         select(func.count()).where(theirs).scalar_subquery().label("photos"),
         # "+ 0" stops Postgres from finding the minimum by walking every photo in id order.
         select(func.min(photos.c.id + 0)).where(theirs).scalar_subquery().label("first_image_id"),
-        _has_face(gallery).label("has_face"),
+        has_face(gallery).label("has_face"),
     ).where(subjects.c.gallery_id == gallery.id)
 
 

@@ -2,13 +2,13 @@
 
 from collections import defaultdict
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, Exists, delete, exists, insert, select
 
 from app.recognition.decision import Vectors, template_of
 from app.services.state.gallery import Gallery
 from app.storage.cipher import Cipher
 from app.storage.codec import pack_crop, pack_vector, unpack_vectors
-from app.storage.tables import extractions, photos, templates
+from app.storage.tables import extractions, photos, subjects, templates
 from app.vision.face import Face
 
 
@@ -39,6 +39,12 @@ def refresh_templates(
         row = {"subject_id": subject_id, "pipeline": pipeline, "gallery_id": gallery.id, "revision": gallery.revision}
         vector = pack_vector(cipher, template_of(vectors[pipeline])) if pipeline in vectors else None
         connection.execute(insert(templates), row | {"vector": vector})
+
+
+def has_face(gallery: Gallery) -> Exists:
+    """A condition on the subjects table: the person has a template on the gallery's pipeline."""
+    theirs = (templates.c.subject_id == subjects.c.id) & (templates.c.pipeline == gallery.pipeline)
+    return exists().where(theirs, templates.c.vector.is_not(None))
 
 
 def ever_had_face(connection: Connection, subject_id: int) -> bool:

@@ -16,7 +16,7 @@ from app.services.state.gallery import Gallery, find_gallery, lock_gallery
 from app.storage.database import Database
 from app.storage.tables import galleries, jobs, now
 
-Kind = Literal["train", "reextract"]
+Kind = Literal["train", "reextract", "examine"]
 JobStatus = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 UNFINISHED = ("queued", "running")
@@ -39,9 +39,11 @@ class Job(Record):
     """From 0 to 1."""
     message: str
     result: dict[str, Any] | None
-    """For training, the `model_id`. For a change of pipeline, counts of photos and people."""
+    """For training, the `model_id`. For a change of pipeline or an examination, counts."""
     error: JobError | None
     attempts: int
+    restarts: int
+    """How often training had to begin again, because faces that it had read were erased."""
     created_at: datetime
     finished_at: datetime | None
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, exists, or_, select, update
 
@@ -14,7 +14,7 @@ from app.services.activity import audit
 from app.services.activity.event_types import JobDetails
 from app.services.common.callers import SERVICE
 from app.services.state.gallery import Gallery, lock_gallery
-from app.services.work.jobs import ALL_JOBS, UNFINISHED
+from app.services.work.jobs import ALL_JOBS, UNFINISHED, Kind
 from app.storage.database import Database
 from app.storage.tables import jobs, now
 
@@ -24,11 +24,21 @@ _EARLIER = jobs.alias()
 _BEHIND = exists().where(
     _EARLIER.c.gallery_id == jobs.c.gallery_id, _EARLIER.c.id < jobs.c.id, _EARLIER.c.status.in_(UNFINISHED)
 )
-_NEXT = select(jobs.c.id).where(_FREE, ~_BEHIND).order_by(jobs.c.id).limit(1)
+_NEXT = select(jobs.c.id).where(_FREE, ~_BEHIND).order_by(jobs.c.restarts, jobs.c.id).limit(1)
 
 
 class LeaseLost(Exception):
     """The job was cancelled, taken over, or deleted with its gallery."""
+
+
+class LeasedJob(NamedTuple):
+    id: int
+    gallery_id: int
+    gallery: str
+    kind: Kind
+    request: dict[str, Any]
+    attempts: int
+    restarts: int
 
 
 @dataclass(frozen=True)
@@ -37,12 +47,12 @@ class Lease:
     job_id: int
     token: str
 
-    def job(self) -> Any:
+    def job(self) -> LeasedJob:
         with self.database.read() as connection:
             row = connection.execute(ALL_JOBS.where(jobs.c.id == self.job_id, jobs.c.lease == self.token)).first()
         if row is None:
             raise LeaseLost
-        return row
+        return LeasedJob._make(getattr(row, name) for name in LeasedJob._fields)
 
     def renew(self, seconds: float) -> None:
         with self.database.write(durable=False) as connection:
@@ -56,6 +66,12 @@ class Lease:
         """Hand the job back, without counting this as an attempt."""
         with self.database.write() as connection:
             self._set(connection, status="queued", lease=None, attempts=jobs.c.attempts - 1)
+
+    def restart(self, message: str) -> None:
+        """Hand the job back to begin again. Other galleries' jobs then go first."""
+        counts = {"attempts": jobs.c.attempts - 1, "restarts": jobs.c.restarts + 1}
+        with self.database.write() as connection:
+            self._set(connection, status="queued", lease=None, progress=0, message=message, **counts)
 
     @contextmanager
     def write(self) -> Iterator[tuple[Connection, Gallery]]:
