@@ -10,6 +10,7 @@ from app.evaluation.configuration import Configuration
 from app.evaluation.dataset import Dataset, Rows
 from app.recognition.acceptance import AcceptanceRule, Ruling
 from app.recognition.arrays import Labels, nth_photo, sum_by_person
+from app.recognition.crowding import NEIGHBOURHOOD, CrowdDetector
 from app.recognition.decision import SAMPLE_SIZE, centred, estimate_strangers, unit
 
 FOLDS = 6  # each person is a stranger in one fold, and has one photo held out in each of the other five
@@ -70,8 +71,12 @@ def attempt(candidate: Configuration, dataset: Dataset, fold: Fold, target_fpir:
     people, columns = np.unique(labels, return_inverse=True)
     sums = sum_by_person(dataset.vectors[fold.enrolled], columns).astype(np.float32)
     templates = centred(unit(sums), dataset.prior)
-    rule = AcceptanceRule.of(estimate_strangers(templates[:SAMPLE_SIZE], dataset.prior), len(people), target_fpir)
-    similarities = dataset.samples("embedding", fold.probes) @ templates.T
+    strangers = estimate_strangers(templates[:SAMPLE_SIZE], dataset.prior)
+    rule = AcceptanceRule.of(dataset.prior, strangers, len(people), target_fpir)
+    crowds = CrowdDetector(dataset.prior, strangers, len(people))
+    probes = dataset.samples("embedding", fold.probes)
+    similarities = probes @ templates.T
+    closest = np.argpartition(-similarities, min(NEIGHBOURHOOD, len(people) - 1), axis=1)[:, :NEIGHBOURHOOD]
 
     recogniser = None
     if not candidate.is_stored_templates:
@@ -84,10 +89,11 @@ def attempt(candidate: Configuration, dataset: Dataset, fold: Fold, target_fpir:
     records = []
     for row, nominee in enumerate(ranking[:, 0]):
         similarity = float(similarities[row, nominee])
+        crowding = crowds.crowding(probes[row], templates[nominee], templates[closest[row]])
         if recogniser:
-            ruling = rule.for_model(recogniser, float(scores[row, nominee]), similarity)
+            ruling = rule.for_model(recogniser, float(scores[row, nominee]), similarity, crowding)
         else:
-            ruling = rule.for_closest(similarity)
+            ruling = rule.for_closest(similarity, crowding)
         records.append(_record(int(ranks[row]), ruling))
     return np.array(records, ATTEMPT)
 

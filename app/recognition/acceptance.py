@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Self
 
-from app.recognition.decision import Strangers
+from app.recognition.crowding import crowd_threshold
+from app.recognition.decision import Prior, Strangers
 from app.recognition.recogniser import Recogniser
 
 
@@ -28,31 +29,41 @@ class Ruling:
 
 @dataclass(frozen=True)
 class AcceptanceRule:
-    """The thresholds of one gallery at one target."""
+    """The thresholds of one gallery at one target.
+
+    Each decision takes the nominee's `similarity` and the `crowding` around them, from 0 to 1. Crowding moves the
+    threshold that far towards `crowd_threshold`, and never lowers it.
+    """
 
     target_fpir: float
     threshold: float
     verify_threshold: float
+    crowd_threshold: float
 
     @classmethod
-    def of(cls, strangers: Strangers, people: int, target_fpir: float) -> Self:
+    def of(cls, prior: Prior, strangers: Strangers, people: int, target_fpir: float) -> Self:
         """The rule for a gallery of `people` templates."""
-        return cls(target_fpir, strangers.threshold(target_fpir, people), strangers.threshold(target_fpir, 1))
+        identify, verify = strangers.threshold(target_fpir, people), strangers.threshold(target_fpir, 1)
+        return cls(target_fpir, identify, verify, crowd_threshold(prior, target_fpir))
 
-    def for_closest(self, similarity: float) -> Ruling:
+    def for_closest(self, similarity: float, crowding: float) -> Ruling:
         """Decide on a nominee who was found by comparing templates."""
-        return Ruling(similarity, self.threshold, similarity)
+        return Ruling(similarity, self._raised(self.threshold, crowding), similarity)
 
-    def for_claimed(self, similarity: float) -> Ruling:
+    def for_claimed(self, similarity: float, crowding: float) -> Ruling:
         """Decide on the one person whom a probe claims to be."""
-        return Ruling(similarity, self.verify_threshold, similarity)
+        return Ruling(similarity, self._raised(self.verify_threshold, crowding), similarity)
 
-    def for_model(self, recogniser: Recogniser, score: float, similarity: float) -> Ruling:
+    def for_model(self, recogniser: Recogniser, score: float, similarity: float, crowding: float) -> Ruling:
         """Decide on a nominee to whom `recogniser` gave `score`.
 
         Normally only the similarity counts. Under the response rule the score must reach the model's own threshold,
         and the similarity must reach that of verification.
         """
         if recogniser.decision == "response":
-            return Ruling(similarity, self.verify_threshold, score, recogniser.response_threshold(self.target_fpir))
-        return Ruling(similarity, self.threshold, score)
+            needed = recogniser.response_threshold(self.target_fpir)
+            return Ruling(similarity, self._raised(self.verify_threshold, crowding), score, needed)
+        return Ruling(similarity, self._raised(self.threshold, crowding), score)
+
+    def _raised(self, threshold: float, crowding: float) -> float:
+        return threshold + crowding * max(self.crowd_threshold - threshold, 0)

@@ -1,5 +1,6 @@
 """A report card must accept exactly the probes that a door would accept."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 
 from app.evaluation.configuration import Configuration
 from app.evaluation.protocol import attempt, identified, split
-from app.recognition.decision import template_of
+from app.recognition.decision import template_of, unit
 from app.services.identify.matching import read_among_all
 from app.services.search.cache import View
 from app.services.search.index import Index
@@ -34,13 +35,16 @@ def nominees_at_a_door(configuration, gallery, fold):
 
 @pytest.mark.parametrize(("method", "decision"), [("template", None), ("plsr", None), ("plsr", "response")])
 def test_a_report_card_and_a_door_decide_alike(method, decision):
-    gallery, configuration = dataset([4] * 60, noise=1.8), Configuration.parse(method, decision=decision)
+    gallery, configuration = dataset([4] * 200, noise=1.6), Configuration.parse(method, decision=decision)
+    one_camera = 0.6 * np.outer(gallery.labels < 15, np.eye(128)[0])  # makes fifteen people a crowd
+    gallery = replace(gallery, vectors=unit(gallery.vectors + one_camera))
     for fold in split(gallery.labels)[:2]:
         card, door = attempt(configuration, gallery, fold, TARGET), nominees_at_a_door(configuration, gallery, fold)
         right = [each.subject_id for each in door] == gallery.labels[fold.probes] + 1
 
         assert 0 < identified(card).sum() < card["mated"].sum()  # the threshold lies among the mated scores
+        assert any(each.crowded_out for each in door)
         assert card["accepted"].tolist() == [each.accepted for each in door]
         assert (card["rank"] == 1).tolist() == right.tolist()
         if decision is None:
-            assert card["threshold"] == pytest.approx([each.threshold for each in door], abs=1e-5)
+            assert card["threshold"] == pytest.approx([each.threshold for each in door], abs=1e-4)

@@ -27,3 +27,15 @@ def dataset(photo_counts, noise=0.5):
     labels = labels_for(photo_counts)
     vectors = photos("embedding", labels, noise=noise)
     return Dataset(labels, vectors, PRIOR, lambda features, rows: photos(features, labels)[rows])
+
+
+def crowd(count, likeness=0.3, seed=0):
+    """Unit vectors of different people whose mean similarity is about `likeness`. All crowds share one direction."""
+    own = unit(np.random.default_rng([3, seed]).standard_normal((count, 128)))
+    return unit(likeness**0.5 * np.eye(128)[0] + (1 - likeness) ** 0.5 * own)
+
+
+def seen_again(vectors, similarity, seed=0):
+    """Other photos of the same people, with about this similarity to `vectors`."""
+    noise = unit(np.random.default_rng([4, seed]).standard_normal(vectors.shape))
+    return unit(similarity * vectors + (1 - similarity**2) ** 0.5 * noise)

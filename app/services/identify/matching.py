@@ -1,8 +1,12 @@
-"""The decision rule: whom a face is put forward as, whether that is close enough, and whether they may enter."""
+"""Compares a face with a gallery, chooses a nominee, and gives the verdict."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
+from app.recognition.acceptance import AcceptanceRule, Ruling
+from app.recognition.crowding import CrowdDetector, crowd_threshold
 from app.recognition.decision import centred
 from app.services.common.decisions import Decision
 from app.services.search.cache import View
@@ -10,22 +14,26 @@ from app.services.search.index import Neighbour
 from app.services.search.loaded_model import LoadedModel, rank
 from app.vision.face import Face
 
-NEIGHBOURS = 32  # whoever is not among this many closest is no serious claim
-SAME_SCORE = 1e-5  # two routes to one dot product differ by rounding
+NEIGHBOURS = 32  # only this many of the closest people can be a rival, or be nominated by their template
+SAME_SCORE = 1e-5  # two ways to compute one dot product differ by rounding
+NEAR_BELOW, NEAR_ABOVE = 0.04, 0.05  # further from the threshold, the mirror image rarely changes a decision
 
 
 @dataclass(frozen=True)
 class Nominee:
+    """A person whom a face may belong to, and whether the scores are high enough."""
+
     subject_id: int
     similarity: float
-    score: float  # on the scale of the method that put them forward
-    threshold: float
+    score: float  # on the scale of the method that chose them
+    threshold: float  # for `similarity`, after any raise for a crowd
     accepted: bool
+    crowded_out: bool = False  # not accepted, only because a crowd raised the threshold
 
 
 @dataclass(frozen=True)
 class Reading:
-    """All that the faces alone can say. Whether a person may enter today is for the database to say."""
+    """The match scores for one face, before access is checked."""
 
     face: Face
     nominee: Nominee | None = None
@@ -34,12 +42,15 @@ class Reading:
 
     @property
     def subject_ids(self) -> list[int]:
+        """Everyone whose standing is needed for the answer."""
         accepted = [self.nominee.subject_id] if self.nominee and self.nominee.accepted else []
         return accepted + [each.subject_id for each in self.rivals] + [each.subject_id for each in self.candidates]
 
 
 @dataclass(frozen=True)
 class Standing:
+    """Who a subject is, and whether they may enter now."""
+
     external_id: str
     name: str | None
     badge: str | None
@@ -48,52 +59,86 @@ class Standing:
 
 @dataclass(frozen=True)
 class Verdict:
+    """The decision on one face, and the threshold that it was made with."""
+
     decision: Decision
     threshold: float
     similarity: float | None = None
     subject_id: int | None = None  # who was matched or denied
 
 
+class _Probe:
+    """One face, and the part of a gallery that is closest to it."""
+
+    def __init__(self, view: View, face: Face, neighbours: int) -> None:
+        index, target = view.index, view.target_fpir
+        self.vector = centred(face.vector, index.prior)
+        self.rule = AcceptanceRule(target, view.threshold, view.verify_threshold, crowd_threshold(index.prior, target))
+        self.neighbours, self._neighbourhood = index.around(self.vector, neighbours)
+        self._crowds = CrowdDetector(index.prior, index.strangers(), len(index))
+        self._index = index
+
+    def nominate(self, subject_id: int, decide: Callable[[float, float], Ruling]) -> Nominee | None:
+        """Call `decide` with the similarity and the crowding for one subject. None if they have no usable template."""
+        template = self._index.template(subject_id)
+        if template is None or not math.isfinite(similarity := float(template @ self.vector)):
+            return None
+        ruling = decide(similarity, self._crowds.crowding(self.vector, template, self._neighbourhood))
+        crowded_out = not ruling.accepted and decide(similarity, 0).accepted
+        return Nominee(subject_id, similarity, ruling.score, ruling.threshold, ruling.accepted, crowded_out)
+
+    def rivals(self, nominee: Nominee | None) -> list[Neighbour]:
+        """Everyone at least as close as the nominee, and close enough. So a second id cannot undo a suspension.
+
+        A crowd does not raise this limit: a suspended person in a crowd is still denied.
+        """
+        limit = self.rule.threshold
+        if nominee:
+            limit = nominee.similarity if nominee.accepted or nominee.crowded_out else max(nominee.similarity, limit)
+        return [neighbour for neighbour in self.neighbours if neighbour.similarity >= limit - SAME_SCORE]
+
+
 def read_among_all(view: View, model: LoadedModel | None, face: Face, top_k: int) -> Reading:
-    probe, threshold = centred(face.vector, view.index.prior), view.threshold
-    neighbours = view.index.nearest(probe, max(NEIGHBOURS, top_k))
-    candidates = []
-    unseen = neighbours
-
+    """Identify: choose a nominee among everyone, and list the best `top_k` candidates."""
+    probe, count = _Probe(view, face, max(NEIGHBOURS, top_k)), max(top_k, 1)
+    by_model, unseen = [], probe.neighbours
     if model and (recogniser := model.recogniser):
-        unseen = [neighbour for neighbour in neighbours if neighbour.revision > model.revision]
-        by_response = recogniser.decision == "response"
-        needed = view.verify_threshold if by_response else threshold
-        for subject_id, score in rank(recogniser, probe, face.crop, max(top_k, 1)):
-            if (similarity := view.index.similarity(probe, subject_id)) is not None:
-                responds = not by_response or score >= recogniser.response_threshold(view.target_fpir)
-                candidates.append(Nominee(subject_id, similarity, score, needed, responds and similarity >= needed))
+        ranked = rank(recogniser, probe.vector, face.crop, count)
+        by_model = [probe.nominate(each, partial(probe.rule.for_model, recogniser, score)) for each, score in ranked]
+        # Anyone enrolled or changed after training competes by template, so that an enrolment works at once.
+        unseen = [neighbour for neighbour in probe.neighbours if neighbour.revision > model.revision]
+    by_template = [probe.nominate(each.subject_id, probe.rule.for_closest) for each in unseen[:count]]
 
-    # People the model has not seen as they now are speak through their templates, so an enrolment works at once.
-    by_template = [_by_template(each.subject_id, each.similarity, threshold) for each in unseen[: max(top_k, 1)]]
-    nominee = _stronger(candidates[0], by_template[0]) if candidates and by_template else None
-    nominee = nominee or next(iter(candidates + by_template), None)
-
+    nominee = _stronger(next(filter(None, by_model), None), next(filter(None, by_template), None))
     shown: dict[int, Nominee] = {}
-    for each in [nominee, *candidates, *by_template] if nominee else []:
-        shown.setdefault(each.subject_id, each)
-    return Reading(face, nominee, _rivals(nominee, neighbours, threshold), list(shown.values())[:top_k])
+    for candidate in filter(None, [nominee, *by_model, *by_template]):
+        shown.setdefault(candidate.subject_id, candidate)
+    return Reading(face, nominee, probe.rivals(nominee), list(shown.values())[:top_k])
 
 
 def read_as_one(view: View, subject_id: int, face: Face) -> Reading:
-    probe = centred(face.vector, view.index.prior)
-    similarity = view.index.similarity(probe, subject_id)
-    nominee = None if similarity is None else _by_template(subject_id, similarity, view.verify_threshold)
-    return Reading(face, nominee, _rivals(nominee, view.index.nearest(probe, NEIGHBOURS), view.threshold))
+    """Verify: the nominee is the subject whom the face claims to be."""
+    probe = _Probe(view, face, NEIGHBOURS)
+    nominee = probe.nominate(subject_id, probe.rule.for_claimed)
+    return Reading(face, nominee, probe.rivals(nominee))
+
+
+def is_near_threshold(reading: Reading) -> bool:
+    """Whether reading the face again, with its mirror image added, could well change the decision."""
+    nominee = reading.nominee
+    return nominee is not None and -NEAR_BELOW <= nominee.similarity - nominee.threshold < NEAR_ABOVE
 
 
 def judge(readings: Sequence[Reading], people: Mapping[int, Standing], threshold: float) -> list[Verdict]:
-    """A verdict for each face of a frame, or the one verdict that it has none. Anyone not in `people` was erased."""
+    """Return a verdict for each face of a frame, or one "no_face" verdict. Anyone not in `people` was erased.
+
+    `threshold` is the gallery's. A verdict has it when no nominee's own threshold was used.
+    """
     verdicts = [_verdict(reading, people, threshold) for reading in readings]
     matched = set()
     for at, verdict in sorted(enumerate(verdicts), key=lambda each: -(each[1].similarity or 0)):
         if verdict.decision == "match":
-            if verdict.subject_id in matched:  # nobody stands in one frame twice
+            if verdict.subject_id in matched:  # one person cannot be in a frame twice
                 verdicts[at] = replace(verdict, decision="unknown", subject_id=None)
             matched.add(verdict.subject_id)
     return verdicts or [Verdict("no_face", threshold)]
@@ -114,18 +159,9 @@ def _verdict(reading: Reading, people: Mapping[int, Standing], threshold: float)
     return Verdict(decision, nominee.threshold, nominee.similarity, nominee.subject_id)
 
 
-def _by_template(subject_id: int, similarity: float, threshold: float) -> Nominee:
-    return Nominee(subject_id, similarity, similarity, threshold, similarity >= threshold)
-
-
-def _stronger(by_model: Nominee, by_template: Nominee) -> Nominee:
+def _stronger(by_model: Nominee | None, by_template: Nominee | None) -> Nominee | None:
+    if by_model is None or by_template is None:
+        return by_model or by_template
     if by_model.subject_id == by_template.subject_id:
         return by_template if by_template.accepted and not by_model.accepted else by_model
     return by_template if by_template.similarity > by_model.similarity else by_model
-
-
-def _rivals(nominee: Nominee | None, neighbours: list[Neighbour], threshold: float) -> list[Neighbour]:
-    """Everyone at least as close as the nominee, and close enough: a second id must not undo a suspension."""
-    if nominee:
-        threshold = nominee.similarity if nominee.accepted else max(nominee.similarity, threshold)
-    return [neighbour for neighbour in neighbours if neighbour.similarity >= threshold - SAME_SCORE]

@@ -1,11 +1,12 @@
-"""Keeps each gallery's index and active model level with the database, by applying what changed."""
+"""Keeps each gallery's index and active model up to date, by applying the changes in the database."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection, select, tuple_
 
 from app.errors import NotFound
+from app.recognition.decision import MIN_TARGET_FPIR
 from app.services.search.index import Index
 from app.services.search.loaded_model import LoadedModel, load_model
 from app.services.state.gallery import ALL_GALLERIES, Gallery, find_gallery, prior_of
@@ -26,17 +27,24 @@ class View:
     pipeline: PipelineName
     index: Index
     model: LoadedModel | None
+    looks: int = 1  # the attempts that share the gallery's target
+
+    def for_looks(self, looks: int) -> "View":
+        """The same gallery with a stricter target, so that `looks` attempts together stay within its own."""
+        return replace(self, looks=max(looks, 1))
 
     @property
     def target_fpir(self) -> float:
-        return self.gallery.target_on(self.pipeline)
+        return max(self.gallery.target_on(self.pipeline) / self.looks, MIN_TARGET_FPIR)
 
     @property
     def threshold(self) -> float:
+        """The threshold of identification. A crowd can raise it for one face."""
         return self.index.strangers().threshold(self.target_fpir, len(self.index))
 
     @property
     def verify_threshold(self) -> float:
+        """The threshold of verification. A crowd can raise it for one face."""
         return self.index.strangers().threshold(self.target_fpir, 1)
 
 
@@ -48,11 +56,11 @@ class Cache:
         self._locks: dict[str, threading.Lock] = {}
 
     def view(self, connection: Connection, name: str) -> View:
-        """Always asks the database, so it is never stale. In a transaction, call it before writing anything."""
+        """The gallery as it is in the database now. In a transaction, call it before writing anything."""
         return self._view_of(connection, find_gallery(connection, name))
 
     def refresh(self) -> None:
-        """Load every gallery, and let go of whatever was erased, through this replica or another."""
+        """Load every gallery, and drop whatever was erased through this replica or another."""
         held = set(self._views)
         with self._database.read() as connection:
             for row in connection.execute(ALL_GALLERIES).all():
@@ -73,7 +81,7 @@ class Cache:
         if view and view.gallery == gallery and view.pipeline == self._pipeline_of(gallery):
             return view
         with self._locks.setdefault(gallery.name, threading.Lock()):
-            # Read again: the thread before may have gone further than the row we came with.
+            # Read the row again: another thread may have applied newer changes while this one waited.
             view = self._catch_up(connection, find_gallery(connection, gallery.name), self._views.get(gallery.name))
             self._views[gallery.name] = view
             return view

@@ -1,4 +1,4 @@
-"""One gallery's templates in memory. Disposable: the database is the truth."""
+"""One gallery's templates in memory, for search. It is a copy, and can always be rebuilt from the database."""
 
 import threading
 from collections.abc import Iterable, Sequence
@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from app.recognition.crowding import NEIGHBOURHOOD
 from app.recognition.decision import SAMPLE_SIZE, Prior, Strangers, Vectors, centred, estimate_strangers
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ class Index:
         return len(self._row_of)
 
     def put(self, subject_ids: Sequence[int], templates: Vectors, revisions: Sequence[int]) -> None:
+        """Add or replace people. `templates` are (n, d) and not yet centred."""
         with self._lock:
             rows = np.array([self._row_for(subject_id) for subject_id in subject_ids], np.intp)
             self._write(rows, subject_ids, centred(templates, self.prior), revisions)
@@ -53,6 +55,7 @@ class Index:
                 self._shortlist = Shortlist(self._vectors[: self._rows_used])
 
     def remove(self, subject_ids: Iterable[int]) -> None:
+        """Remove people. An id that is not in the index is ignored."""
         with self._lock:
             if present := list({subject_id for subject_id in subject_ids if subject_id in self._row_of}):
                 rows = np.array([self._row_of.pop(subject_id) for subject_id in present], np.intp)
@@ -61,32 +64,37 @@ class Index:
                 self._note_change(present)
 
     def nearest(self, probe: Vectors, count: int) -> list[Neighbour]:
-        """The people most like a centred probe, closest first."""
+        """The `count` people most similar to a centred probe, closest first."""
         with self._lock:
-            rows = self._shortlist.search(probe) if self._shortlist else slice(self._rows_used)
-            subject_ids, revisions = self._subject_ids[rows], self._revisions[rows]
-            scores = self._vectors[rows] @ probe
-            scores[(subject_ids == _VACANT) | ~np.isfinite(scores)] = -np.inf
-            best = np.argpartition(-scores, count)[:count] if count < len(scores) else np.arange(len(scores))
-            best = best[scores[best] > -np.inf]
-            best = best[np.lexsort((subject_ids[best], -scores[best]))]  # every replica breaks a tie alike
-            return list(map(Neighbour, subject_ids[best].tolist(), scores[best].tolist(), revisions[best].tolist()))
+            return self._neighbours(*self._closest(probe, count))
 
-    def similarity(self, probe: Vectors, subject_id: int) -> float | None:
-        """None if there is nothing to compare."""
+    def around(self, probe: Vectors, count: int) -> tuple[list[Neighbour], Vectors]:
+        """The result of `nearest` and, from the same search, the NEIGHBOURHOOD closest centred templates."""
+        with self._lock:
+            rows, scores = self._closest(probe, max(count, NEIGHBOURHOOD))
+            return self._neighbours(rows[:count], scores[:count]), self._vectors[rows[:NEIGHBOURHOOD]]
+
+    def template(self, subject_id: int) -> Vectors | None:
+        """A copy of a subject's centred template, or None if they have none."""
         with self._lock:
             row = self._row_of.get(subject_id)
-            score = np.nan if row is None else float(self._vectors[row] @ probe)
+            return None if row is None else np.array(self._vectors[row])
+
+    def similarity(self, probe: Vectors, subject_id: int) -> float | None:
+        """A centred probe's similarity to one subject. None if they have no template, or it is not finite."""
+        template = self.template(subject_id)
+        score = np.nan if template is None else float(template @ probe)
         return score if np.isfinite(score) else None
 
     def strangers(self) -> Strangers:
+        """The distribution of scores between different people, estimated from `sample`."""
         with self._lock:
             if self._strangers is None:
                 self._strangers = estimate_strangers(self._vectors[self._draw_sample()], self.prior)
             return self._strangers
 
     def sample(self) -> tuple[list[int], Vectors]:
-        """The people who stand for the gallery, and their centred templates."""
+        """The ids and centred templates of up to SAMPLE_SIZE people. Every replica chooses the same ones."""
         with self._lock:
             rows = self._draw_sample()
             return self._subject_ids[rows].tolist(), self._vectors[rows]
@@ -94,6 +102,21 @@ class Index:
     @property
     def _rows_used(self) -> int:
         return len(self._row_of) + len(self._vacant_rows)
+
+    def _closest(self, probe: Vectors, count: int) -> tuple[NDArray[np.intp], Vectors]:
+        """The rows and scores of the `count` closest templates, closest first."""
+        # A gallery that has shrunk is searched exactly, as it is on a replica that never saw it larger.
+        listed = self._shortlist.search(probe) if self._shortlist and len(self) > self._exact_limit else None
+        rows = slice(self._rows_used) if listed is None else listed
+        subject_ids, scores = self._subject_ids[rows], self._vectors[rows] @ probe
+        scores[(subject_ids == _VACANT) | ~np.isfinite(scores)] = -np.inf
+        best = np.argpartition(-scores, count)[:count] if count < len(scores) else np.arange(len(scores))
+        best = best[scores[best] > -np.inf]
+        best = best[np.lexsort((subject_ids[best], -scores[best]))]  # every replica breaks a tie in the same way
+        return best if listed is None else listed[best], scores[best]
+
+    def _neighbours(self, rows: NDArray[np.intp], scores: Vectors) -> list[Neighbour]:
+        return list(map(Neighbour, self._subject_ids[rows].tolist(), scores.tolist(), self._revisions[rows].tolist()))
 
     def _row_for(self, subject_id: int) -> int:
         if subject_id not in self._row_of:
@@ -113,7 +136,7 @@ class Index:
             self._shortlist.write(rows, vectors)
 
     def _note_change(self, subject_ids: Sequence[int]) -> None:
-        """Drawing the sample takes time in proportion to N, but only SAMPLE_SIZE changes in N call for it."""
+        """Forget the estimate only if a change can affect the sample, since drawing it takes time that grows with N."""
         if (_tickets(np.array(subject_ids, np.int64)) <= self._last_sampled_ticket).any():
             self._strangers = None
 

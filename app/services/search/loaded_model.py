@@ -1,4 +1,4 @@
-"""A registry entry in memory, ranking the people it was trained on."""
+"""A trained model in memory, and ranking people with it."""
 
 from dataclasses import dataclass
 
@@ -38,6 +38,7 @@ def load_model(connection: Connection, cipher: Cipher, gallery: Gallery, model_i
 
 
 def features_of(crops: NDArray[np.uint8], features: str) -> Samples:
+    """The "gabor" or "pixels" features of (photos, height, width) crops."""
     return gabor(crops) if features == "gabor" else crops
 
 

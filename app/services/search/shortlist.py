@@ -1,36 +1,52 @@
-"""Finds the few templates worth scoring exactly, among up to millions."""
+"""An approximate search that finds the few templates worth scoring exactly, among up to millions."""
+
+import math
 
 import faiss
 import numpy as np
 from numpy.typing import NDArray
 
-from app.recognition.decision import Vectors
+from app.recognition.decision import Vectors, unit
 
 LENGTH = 128
 TRAINING_ROWS = 4096
+MAX_CODES = 256  # for one template; faiss adds up their scores in 16 bits
 
 
 class Shortlist:
-    """32 bytes a template (faiss PQ64x4fs), in the same rows as the index it serves."""
+    """Compressed copies of an index's templates, in the same rows. Two numbers share one 4-bit code (faiss PQ4fs).
+
+    The codebook does not depend on the gallery, so every replica has the same shortlist, whatever the order of changes.
+    It is trained on random vectors, and a fixed random rotation makes the templates look like those.
+    """
 
     def __init__(self, vectors: Vectors) -> None:
-        self._faiss = faiss.IndexPQFastScan(vectors.shape[1], 64, 4, faiss.METRIC_INNER_PRODUCT)
-        self._faiss.train(np.ascontiguousarray(vectors[:: max(1, len(vectors) // TRAINING_ROWS)]))
-        self._faiss.add(vectors)
+        size = vectors.shape[1]
+        codes = min(math.ceil(size / 2), MAX_CODES)
+        padded = codes * math.ceil(size / codes)
+        rng = np.random.default_rng(0)
+        self._rotation = np.linalg.qr(rng.standard_normal((padded, padded)))[0][:size].astype(np.float32)
+        self._faiss = faiss.IndexPQFastScan(padded, codes, 4, faiss.METRIC_INNER_PRODUCT)
+        self._faiss.train(unit(rng.standard_normal((TRAINING_ROWS, padded), np.float32)))
+        self._faiss.add(vectors @ self._rotation)
         self._packer = self._faiss.get_CodePacker()  # type: ignore[attr-defined]
 
     def write(self, rows: NDArray[np.intp], vectors: Vectors) -> None:
-        """Rows past the end must follow on from it, in order."""
+        """Store (n, d) `vectors` in `rows`. New rows must follow the last one, in order."""
+        rotated = vectors @ self._rotation
         known = rows < self._faiss.ntotal
         if known.any():
             # In place, because faiss's own removal moves every later row.
             blocks = faiss.rev_swig_ptr(self._faiss.codes.get(), self._faiss.codes.size())
             blocks = blocks.reshape(-1, self._packer.block_size)
-            for row, code in zip(rows[known], self._faiss.pq.compute_codes(vectors[known]), strict=True):
+            for row, code in zip(rows[known], self._faiss.pq.compute_codes(rotated[known]), strict=True):
                 self._packer.pack_1(code, int(row), blocks)
         if not known.all():
-            self._faiss.add(vectors[~known])
+            self._faiss.add(rotated[~known])
 
     def search(self, vector: Vectors) -> NDArray[np.intp]:
-        rows: NDArray[np.intp] = self._faiss.search(vector[None], LENGTH)[1][0]
-        return rows[rows >= 0]
+        """The rows of at most LENGTH templates that are about the closest to a (d,) vector."""
+        (scores,), (rows,) = self._faiss.search(vector[None] @ self._rotation, LENGTH)
+        # Which of the rows that tie for the last place faiss returns depends on their order, so none is kept.
+        kept = scores > scores[-1] if scores[0] > scores[-1] else True
+        return np.asarray(rows[kept & (rows >= 0)], np.intp)

@@ -73,3 +73,34 @@ def test_a_score_that_is_not_finite_is_no_score():
     assert [each.subject_id for each in index.nearest(vectors(1)[0], 5)] == [1]
     assert index.similarity(vectors(1)[0], 2) is None
     assert index.nearest(np.full(128, np.nan, np.float32), 5) == []
+
+
+@pytest.mark.parametrize("size", [25, 50, 130, 512, 1030])
+def test_the_shortlist_takes_vectors_of_any_size(size):
+    rng = np.random.default_rng(size)
+    templates, changed = unit(rng.standard_normal((600, size))), unit(rng.standard_normal((50, size)))
+    index = Index(Prior(np.zeros(size, np.float32), 0.08, 0.11, 0.3), exact_limit=300)
+    put(index, range(1, 601), templates)
+    put(index, range(1, 51), changed)
+    found = [index.nearest(each, 1)[0].subject_id for each in [*changed, *templates[50:]]]
+    assert found == list(range(1, 601))
+
+
+@pytest.mark.parametrize("people", [900, 3000])
+def test_replicas_see_one_neighbourhood_by_any_road(people):
+    """One replica also had people who are gone, so at 900 only that one has a shortlist."""
+    templates, direct, winding = vectors(4000), Index(PRIOR, exact_limit=1000), Index(PRIOR, exact_limit=1000)
+    put(direct, range(1, people + 1), templates[:people])
+    for rows in np.array_split(np.random.default_rng(0).permutation(4000), 10):
+        put(winding, (rows + 1).tolist(), templates[rows])
+    winding.remove(range(people + 1, 4001))
+    for probe in vectors(200, seed=1):
+        ours, theirs = (index.around(probe, 1)[1] for index in (direct, winding))
+        assert set(map(bytes, ours)) == set(map(bytes, theirs))
+        assert len(ours) > 100
+
+
+def test_more_equal_templates_than_the_shortlist_holds_are_still_found():
+    index = Index(PRIOR, exact_limit=100)
+    put(index, range(1, 301), vectors(1).repeat(300, axis=0))
+    assert index.nearest(vectors(1)[0], 1)[0].similarity == pytest.approx(1)
