@@ -16,10 +16,10 @@ from sklearn.linear_model import LogisticRegression
 
 from app.vision.face import CROP_SIZE
 from app.vision.features import gradients
-from app.vision.fitted import FITTED_FILE
-from app.vision.geometry import STANDARD_LANDMARKS, Pixels
-from app.vision.photo import Photo, grey
-from app.vision.pipelines import Pipelines
+from app.vision.imaging.geometry import STANDARD_LANDMARKS, Pixels
+from app.vision.imaging.picture import Picture, grey
+from app.vision.networks.fitted import FITTED_FILE
+from app.vision.networks.pipelines import Pipelines
 
 Canvas = NDArray[np.float32]  # (SIDE, SIDE) grey levels
 
@@ -89,7 +89,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     (pipelines := Pipelines(arguments.weights, arguments.weights)).prepare()
     neural = pipelines.get("neural")
-    photos = (Photo(min(person.iterdir()).read_bytes()) for person in sorted(arguments.photos.iterdir()))
+    photos = (Picture(min(person.iterdir()).read_bytes()) for person in sorted(arguments.photos.iterdir()))
     faces = (grey(photo.aligned(face.landmarks, SIDE)) for photo in photos for face in neural.detect(photo))
     with np.load(FITTED_FILE) as arrays:
         statistics = dict(arrays) | {"cover_tests": fit_cover_tests(faces)}

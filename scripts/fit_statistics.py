@@ -1,4 +1,4 @@
-"""Rebuild app/vision/fitted.npz from a folder of photos with one sub-folder a person.
+"""Rebuild app/vision/networks/fitted.npz from a folder of photos with one sub-folder a person.
 
     python -m scripts.fit_statistics ../shared/data/lfw ../shared/weights
 
@@ -17,14 +17,14 @@ from numpy.typing import NDArray
 from PIL import Image
 from sklearn.linear_model import LogisticRegression
 
-from app.vision import classic, graphs, weights
 from app.vision.face import VECTOR_SIZE
 from app.vision.features import gabor
-from app.vision.fitted import FITTED_FILE, fitted
-from app.vision.geometry import STANDARD_LANDMARKS, Detection, Points, alignment, apply, invert, similarity
-from app.vision.neural import SFace, YuNet
-from app.vision.photo import Photo
-from app.vision.runtimes import onnxruntime_network
+from app.vision.imaging.geometry import STANDARD_LANDMARKS, Detection, Points, alignment, apply, invert, similarity
+from app.vision.imaging.picture import Picture
+from app.vision.networks import classic, graphs, weights
+from app.vision.networks.fitted import FITTED_FILE, fitted
+from app.vision.networks.neural import SFace, YuNet
+from app.vision.networks.runtimes import onnxruntime_network
 from app.vision.search import find_faces
 
 Matrix = NDArray[np.float32]
@@ -38,12 +38,12 @@ PRINCIPAL_COMPONENTS = 400
 @dataclass
 class Sample:
     person: str
-    photo: Photo
+    photo: Picture
     faces: list[Detection]  # YuNet's, the main one first
 
 
 def label(folder: Path, detector: YuNet) -> list[Sample]:
-    photos = ((path.parent.name, Photo(path.read_bytes())) for path in sorted(folder.glob("*/*")))
+    photos = ((path.parent.name, Picture(path.read_bytes())) for path in sorted(folder.glob("*/*")))
     samples = (Sample(person, photo, find_faces(detector, photo, 5)) for person, photo in photos)
     return [sample for sample in samples if sample.faces]
 
@@ -70,18 +70,18 @@ def fit_landmark_steps(samples: list[Sample], rng: np.random.Generator) -> Matri
     return np.array(steps)
 
 
-def settle(photo: Photo, landmarks: Points, steps: Matrix) -> Points:
+def settle(photo: Picture, landmarks: Points, steps: Matrix) -> Points:
     for step in steps:
         landmarks = classic.descend(landmarks, classic.appearance(photo, landmarks), step)
     return landmarks
 
 
-def texture(rng: np.random.Generator) -> Photo:
+def texture(rng: np.random.Generator) -> Picture:
     """Noise of a random grain."""
     grain = Image.fromarray(rng.integers(0, 256, (round(2 ** rng.uniform(1, 7)),) * 2, dtype=np.uint8))
     file = io.BytesIO()
     grain.resize((128, 128), Image.Resampling.BICUBIC).save(file, "BMP")
-    return Photo(file.getvalue())
+    return Picture(file.getvalue())
 
 
 def fit_face_test(samples: list[Sample], settled: list[Points], steps: Matrix, rng: np.random.Generator) -> Matrix:

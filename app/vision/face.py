@@ -1,15 +1,18 @@
 """What a pipeline takes and gives."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.vision.geometry import Detection
-from app.vision.photo import Photo
+from app.vision.imaging.geometry import Detection
+from app.vision.imaging.picture import Picture
+from app.vision.imaging.portrait import Portrait
 
-PipelineName = Literal["neural", "classic"]
+__all__ = ["CROP_SIZE", "VECTOR_SIZE", "Box", "Face", "Flaw", "Pipeline", "PipelineName", "Portrait", "Timings"]
+
+PipelineName = str  # "neural", "classic", or the name of a network that the operator added
 Timings = dict[str, float]  # seconds spent, by stage
 
 VECTOR_SIZE = 128  # of the two built-in pipelines; use `Pipeline.vector_size` for any other
@@ -44,16 +47,8 @@ class Face:
     crop: NDArray[np.uint8]  # (CROP_SIZE, CROP_SIZE), grey and aligned: the source of pixel and Gabor features
     flaw: Flaw | None = None
     detection: Detection | None = field(default=None, repr=False, compare=False)  # has the landmarks
-    picture: Photo | None = field(default=None, repr=False, compare=False)
+    picture: Picture | None = field(default=None, repr=False, compare=False)
     mirrored: bool = False  # whether `vector` includes the mirror image
-
-
-@dataclass(frozen=True)
-class Portrait:
-    """All that is kept of an enrolment photo: the face with a generous margin, and no metadata."""
-
-    jpeg: bytes
-    framing: dict[str, Any]  # JSON; tells any pipeline where the face lies in `jpeg`
 
 
 class Pipeline(Protocol):
@@ -65,13 +60,14 @@ class Pipeline(Protocol):
 
     name: PipelineName
     vector_size: int
+    sha256: str | None  # of an added network's file; None for a built-in pipeline
 
     def detect(
-        self, photo: Photo, *, max_faces: int = 1, cropped: bool = False, timings: Timings | None = None
+        self, picture: Picture, *, max_faces: int = 1, cropped: bool = False, timings: Timings | None = None
     ) -> list[Detection]:
         """Where the faces are. The main face is first, and does not depend on `max_faces`."""
 
-    def describe(self, photo: Photo, detection: Detection, *, timings: Timings | None = None) -> Face:
+    def describe(self, picture: Picture, detection: Detection, *, timings: Timings | None = None) -> Face:
         """The face at `detection`. If it is too poor to identify, it has a `flaw` and must not be matched."""
 
     def add_mirror(self, face: Face) -> Face:

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.vision.face import CROP_SIZE
-from app.vision.geometry import Pixels, Points
-from app.vision.photo import Photo, grey
+from app.vision.imaging.geometry import Pixels, Points
+from app.vision.imaging.picture import Picture, grey
 
 SCALES = 5
 ORIENTATIONS = 8
@@ -20,7 +20,7 @@ _MIRRORED = -np.arange(ORIENTATIONS) % ORIENTATIONS
 _HOG = cv2.HOGDescriptor((CROP_SIZE, CROP_SIZE), (16, 16), (8, 8), (8, 8), 9)
 
 
-def grey_crop(photo: Photo, landmarks: Points) -> Pixels:
+def grey_crop(photo: Picture, landmarks: Points) -> Pixels:
     """The (64, 64) grey face at `landmarks`, in the standard position."""
     return grey(photo.aligned(landmarks, CROP_SIZE))
 

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from app.vision.face import Flaw
 from app.vision.features import gradients, grey_crop
-from app.vision.geometry import Detection, Pixels, alignment, apply, scale_of
-from app.vision.photo import Photo
+from app.vision.imaging.geometry import Detection, Pixels, alignment, apply, scale_of
+from app.vision.imaging.picture import Picture
 
 TOO_SMALL = Flaw("too_small", "The face is too small. Move closer, or send a larger photo.")
 TOO_DARK = Flaw("too_dark", "The face is too dark. Add light from the front.")
@@ -67,7 +67,7 @@ class CoverTest:
 
     weights: NDArray[np.float32]  # (2, gradients): logistic regressions for covered eyes and for a covered mouth
 
-    def __call__(self, photo: Photo, face: Detection) -> Flaw | None:
+    def __call__(self, photo: Picture, face: Detection) -> Flaw | None:
         logits = self.weights @ gradients(grey_crop(photo, face.landmarks))
         return COVERED if logits.min() > MAX_COVER_LOGIT else None
 

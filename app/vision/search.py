@@ -5,8 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
-from app.vision.geometry import Detection
-from app.vision.photo import Photo
+from app.vision.imaging.geometry import Detection
+from app.vision.imaging.picture import Picture
 
 TILTED_SIDE = 192  # every tilt is tried on every empty frame, so these searches are coarse
 MIN_UNPROPOSED_CONFIDENCE = 0.85  # for a tight crop, in which the search itself found no face
@@ -25,14 +25,14 @@ class Detector(Protocol):
     tilts: tuple[int, ...]  # degrees to turn it by when no face shows upright
     sure: float  # a confidence that a sideways or upside-down face does not reach
 
-    def propose(self, photo: Photo, side: int, degrees: float) -> list[Detection]:
+    def propose(self, photo: Picture, side: int, degrees: float) -> list[Detection]:
         """Rough candidates in the photo turned by `degrees` and scaled to at most `side`."""
 
-    def confirm(self, photo: Photo, candidate: Detection) -> Detection | None:
+    def confirm(self, photo: Picture, candidate: Detection) -> Detection | None:
         """The face at a candidate, with exact landmarks; None if there is none."""
 
 
-def find_faces(detector: Detector, photo: Photo, limit: int, *, least_share: float = 0) -> list[Detection]:
+def find_faces(detector: Detector, photo: Picture, limit: int, *, least_share: float = 0) -> list[Detection]:
     """At most `limit` faces. The main one is first, and is the same for every `limit`.
 
     The search goes from coarse to fine and stops when it has enough faces. It may leave out faces that are smaller
@@ -46,7 +46,7 @@ def find_faces(detector: Detector, photo: Photo, limit: int, *, least_share: flo
     return faces or _look(detector, photo, TILTED_SIDE, detector.tilts, limit, [])
 
 
-def find_faces_any_way_up(detector: Detector, photo: Photo, limit: int) -> list[Detection]:
+def find_faces_any_way_up(detector: Detector, photo: Picture, limit: int) -> list[Detection]:
     """The main face and those of a comparable size, in a photo that may be sideways or upside down."""
     best = find_faces(detector, photo, limit, least_share=RIVAL_SHARE)
     for degrees in QUARTER_TURNS:
@@ -60,7 +60,7 @@ def find_faces_any_way_up(detector: Detector, photo: Photo, limit: int) -> list[
     return best
 
 
-def find_cropped_face(detector: Detector, photo: Photo) -> list[Detection]:
+def find_cropped_face(detector: Detector, photo: Picture) -> list[Detection]:
     """The face in a photo said to be a face crop, which may be too tight for a search. It must still be a face."""
     if faces := find_faces(detector, photo, 1):
         return faces
@@ -68,7 +68,7 @@ def find_cropped_face(detector: Detector, photo: Photo) -> list[Detection]:
     return [face] if face and face.confidence >= MIN_UNPROPOSED_CONFIDENCE else []
 
 
-def find_faces_to_enrol(detector: Detector, photo: Photo, limit: int, *, cropped: bool) -> list[Detection]:
+def find_faces_to_enrol(detector: Detector, photo: Picture, limit: int, *, cropped: bool) -> list[Detection]:
     """As `find_faces_any_way_up`. A `cropped` photo is also tried as a whole, and the surer result is taken."""
     faces = find_faces_any_way_up(detector, photo, limit)
     if not cropped or (faces and abs(faces[0].degrees_to_upright) < 45):
@@ -77,13 +77,13 @@ def find_faces_to_enrol(detector: Detector, photo: Photo, limit: int, *, cropped
     return faces if faces and (not upright or _is_better_view(faces, upright)) else upright
 
 
-def prominence(face: Detection, photo: Photo) -> float:
+def prominence(face: Detection, photo: Picture) -> float:
     """The face's size, weighted toward the centre: halved at the middle of an edge."""
     offset = float(np.linalg.norm(face.centre / photo.centre - 1))
     return face.size / (1 + offset)
 
 
-def clear_main_face(faces: list[Detection], photo: Photo) -> Detection | None:
+def clear_main_face(faces: list[Detection], photo: Picture) -> Detection | None:
     """The one of `faces` that the photo is clearly of. None if another is nearly as prominent or nearly as large.
 
     Being in the middle is not enough. But a face that the photo's edge cuts off is not compared by size.
@@ -98,7 +98,7 @@ def clear_main_face(faces: list[Detection], photo: Photo) -> Detection | None:
     return main
 
 
-def _sides(detector: Detector, photo: Photo) -> Iterator[int]:
+def _sides(detector: Detector, photo: Picture) -> Iterator[int]:
     """The sizes to search at. A large frame gets one more, or its small faces would shrink out of sight."""
     for side in detector.sides:
         yield side
@@ -109,7 +109,7 @@ def _sides(detector: Detector, photo: Photo) -> Iterator[int]:
 
 
 def _look(
-    detector: Detector, photo: Photo, side: int, turns: Sequence[int], limit: int, known: list[Detection]
+    detector: Detector, photo: Picture, side: int, turns: Sequence[int], limit: int, known: list[Detection]
 ) -> list[Detection]:
     """The `known` faces, and those confirmed at this size. The first face ever confirmed stays first."""
 
@@ -130,11 +130,11 @@ def _look(
     return faces[:1] + by_prominence(faces[1:])
 
 
-def _is_inside(face: Detection, photo: Photo) -> bool:
+def _is_inside(face: Detection, photo: Picture) -> bool:
     return bool((np.abs(face.centre - photo.centre) < photo.centre).all())
 
 
-def _share_inside(face: Detection, photo: Photo) -> float:
+def _share_inside(face: Detection, photo: Picture) -> float:
     first, last = np.clip([face.centre - face.extent / 2, face.centre + face.extent / 2], 0, 2 * photo.centre)
     return float(np.prod(last - first)) / face.size**2
 

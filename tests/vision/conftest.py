@@ -1,6 +1,6 @@
 import pytest
 
-from app.vision.pipelines import Pipelines
+from app.vision.networks.pipelines import Pipelines
 from tests.shared_data import shared
 
 

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageFilter, ImageOps
 
-from app.vision import portrait
 from app.vision.face import CROP_SIZE, VECTOR_SIZE, Portrait
 from app.vision.features import gabor
-from app.vision.geometry import STANDARD_LANDMARKS, alignment, apply
-from app.vision.geometry import similarity as similarity_transform
-from app.vision.photo import Photo
-from app.vision.pipelines import Pipelines
+from app.vision.imaging import portrait
+from app.vision.imaging.geometry import STANDARD_LANDMARKS, alignment, apply
+from app.vision.imaging.geometry import similarity as similarity_transform
+from app.vision.imaging.picture import Picture
+from app.vision.networks.pipelines import Pipelines
 from tests import generated_faces
 from tests.shared_data import shared
 from tests.vision.photos import encoded, lfw, orl, scene, similarity
@@ -92,7 +92,7 @@ def test_gabor_features_ignore_contrast_and_mirroring():
 
 def test_a_frame_of_pixels_gives_the_face_that_its_file_gives(pipeline):
     image = scene((640, 480), (orl(5), 300, 100, 150))
-    photo = Photo.from_pixels(np.asarray(image.rotate(90, expand=True)), rotate=90)
+    photo = Picture.from_pixels(np.asarray(image.rotate(90, expand=True)), rotate=90)
     (detection,) = pipeline.detect(photo)
     face, (expected,) = pipeline.describe(photo, detection), pipeline.probe(encoded(image, "PNG"))
     assert face.box == expected.box

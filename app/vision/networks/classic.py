@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.vision.features import gabor, gradients, grey_crop
-from app.vision.geometry import STANDARD_LANDMARKS, Detection, Pixels, Points, alignment, apply, invert
-from app.vision.photo import Photo, grey
-from app.vision.pool import Pool
+from app.vision.imaging.geometry import STANDARD_LANDMARKS, Detection, Pixels, Points, alignment, apply, invert
+from app.vision.imaging.picture import Picture, grey
+from app.vision.networks.pool import Pool
 
 CASCADE = Path(cv2.data.haarcascades) / "haarcascade_frontalface_alt2.xml"
 CASCADE_MARGIN = 16  # lets the window overhang a face that fills the frame
@@ -19,7 +19,7 @@ MIN_CONFIDENCE = 0.6
 
 
 class Cascade:
-    """The cascade proposes. Supervised descent (Xiong and De la Torre, 2013) then finds the landmarks."""
+    """A detector: a Haar cascade finds boxes, and supervised descent (Xiong and De la Torre, 2013) landmarks."""
 
     sides: tuple[int, ...] = (96, 320, 960)
     tilts: tuple[int, ...] = (-20, 20, -40, 40)
@@ -30,14 +30,14 @@ class Cascade:
         self._face_test = face_test  # (appearance,): a logistic regression of face against background
         self._cascades = Pool(lambda: cv2.CascadeClassifier(str(CASCADE)))
 
-    def propose(self, photo: Photo, side: int, degrees: float) -> list[Detection]:
+    def propose(self, photo: Picture, side: int, degrees: float) -> list[Detection]:
         scale = min(side / photo.side, 1.5)
         pixels, to_photo = photo.overview(scale, degrees, margin=CASCADE_MARGIN)
         with self._cascades.borrow() as cascade:
             boxes = cascade.detectMultiScale(grey(pixels), scaleFactor=1.15, minNeighbors=2)
         return [Detection.filling(*box).through(to_photo) for box in boxes]
 
-    def confirm(self, photo: Photo, candidate: Detection) -> Detection | None:
+    def confirm(self, photo: Picture, candidate: Detection) -> Detection | None:
         landmarks = candidate.landmarks
         for step in self._steps:
             landmarks = descend(landmarks, appearance(photo, landmarks), step)
@@ -50,11 +50,13 @@ class Cascade:
 
 
 class GaborProjection:
+    """An embedder: Gabor features, projected on the directions that best separate people."""
+
     def __init__(self, mean: NDArray[np.float32], projection: NDArray[np.float32]) -> None:
         self._mean = mean
         self._projection = projection
 
-    def align(self, photo: Photo, face: Detection) -> Pixels:
+    def align(self, photo: Picture, face: Detection) -> Pixels:
         return grey_crop(photo, face.landmarks)
 
     def embed(self, aligned: Pixels) -> NDArray[np.float32]:
@@ -62,7 +64,7 @@ class GaborProjection:
         return np.asarray(vector / np.linalg.norm(vector), dtype=np.float32)
 
 
-def appearance(photo: Photo, landmarks: Points) -> NDArray[np.float32]:
+def appearance(photo: Picture, landmarks: Points) -> NDArray[np.float32]:
     """The `gradients` of the face, if it lies at `landmarks`."""
     return gradients(grey_crop(photo, landmarks))
 

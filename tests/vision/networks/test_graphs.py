@@ -3,10 +3,10 @@
 import cv2
 import numpy as np
 
-from app.vision import graphs, weights
-from app.vision.neural import SFace
-from app.vision.photo import Photo
-from app.vision.runtimes import onnxruntime_network
+from app.vision.imaging.picture import Picture
+from app.vision.networks import graphs, weights
+from app.vision.networks.neural import SFace
+from app.vision.networks.runtimes import onnxruntime_network
 from tests.shared_data import shared
 from tests.vision.photos import encoded, lfw
 
@@ -23,6 +23,6 @@ def test_yunet_finds_its_makers_landmarks(neural):
     image = lfw(1)[0]
     detector = cv2.FaceDetectorYN.create(str(shared("weights") / weights.YUNET.filename), "", image.size)
     theirs = detector.detect(cv2.cvtColor(np.asarray(image), cv2.COLOR_RGB2BGR))[1][0]
-    photo = Photo(encoded(image, "PNG"))
+    photo = Picture(encoded(image, "PNG"))
     ours = neural.detector.confirm(photo, neural.detector.propose(photo, 160, 0)[0])
     assert np.abs(ours.landmarks.ravel() - theirs[4:14]).mean() < 3  # pixels, on a face of a hundred

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFile
 
-from app.vision import limits
+from app.vision.imaging import limits
 
 WHITE_LEVELS = (1, 255, 1023, 4095, 16383, 65535)
 STUCK_SHARE = 0.001  # this share of the values may lie above white

@@ -1,17 +1,18 @@
-"""SFace in 8-bit integers on OpenVINO: up to twice the speed of floats, and vectors that mix with theirs.
+"""Networks on OpenVINO. SFace runs in 8-bit integers: up to twice as fast as floats, with nearly the same vectors.
 
 No calibration photos are needed, because batch normalisation recorded every channel's mean and spread in training
 (Nagel, van Baalen, Blankevoort and Welling, 2019).
 """
 
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from app.vision.graphs import Chain, Layer
-from app.vision.pool import Pool
-from app.vision.runtimes import Network, Tensor
+from app.vision.networks.graphs import Chain, Layer
+from app.vision.networks.pool import Pool
+from app.vision.networks.runtimes import Network, Tensor
 
 # OpenVINO's model converter reports to its maker when imported, and `openvino` imports it if it can.
 sys.modules.setdefault("openvino.tools.ovc", None)  # type: ignore[arg-type]
@@ -27,9 +28,21 @@ Node = Any
 
 
 def quantised_network(chain: Chain) -> Network:
-    core, model = openvino.Core(), _model(chain)
+    """Runs SFace, mostly in integers."""
+    return _network(openvino.Core(), _model(chain), SETTINGS)
+
+
+def float_network(graph: bytes, shape: list[int]) -> Network:
+    """Runs a serialised ONNX model in 32-bit floats, on inputs of one `shape`."""
+    core = openvino.Core()
+    model = core.read_model(graph)
+    model.reshape(shape)
+    return _network(core, model, SETTINGS | {"INFERENCE_PRECISION_HINT": "f32"})
+
+
+def _network(core: Any, model: Any, settings: Mapping[str, object]) -> Network:
     # Requests of one compiled model take turns, so each thread needs a model of its own.
-    requests = Pool(lambda: core.compile_model(model, "CPU", SETTINGS).create_infer_request())
+    requests = Pool(lambda: core.compile_model(model, "CPU", settings).create_infer_request())
 
     def run(image: Tensor) -> Tensor:
         with requests.borrow() as request:

@@ -8,7 +8,7 @@ _MEGABYTE = 2**20
 
 
 def stop_heap_hoarding() -> None:
-    """Left alone, glibc gives each thread a heap that stays as large as the largest photo that thread has seen."""
+    """Limit glibc's heaps. By default each thread has one, which stays as large as its largest photo."""
     if libc := _glibc():
         libc.mallopt(_M_ARENA_MAX, 2)
         libc.mallopt(_M_MMAP_THRESHOLD, 10 * _MEGABYTE)  # a 1080p frame still reuses the heap, which is faster
@@ -16,6 +16,7 @@ def stop_heap_hoarding() -> None:
 
 
 def release_freed_memory() -> None:
+    """Return unused heap memory to the operating system."""
     if libc := _glibc():
         libc.malloc_trim(0)
 

@@ -23,6 +23,8 @@ _STANDARD = [complex(x, y) for x, y in STANDARD_LANDMARKS]
 
 @dataclass(frozen=True)
 class Detection:
+    """A face's box and five landmarks: the eyes, the nose tip and the mouth corners."""
+
     centre: Points  # (2,)
     extent: Points  # (2,), the width and height of the box
     landmarks: Points  # (5, 2)
@@ -30,7 +32,7 @@ class Detection:
 
     @classmethod
     def filling(cls, x: float, y: float, width: float, height: float) -> "Detection":
-        """A guess: the typical face in this box."""
+        """A first guess: a typical face that fills this box."""
         extent = np.array([width, height], dtype=np.float64)
         centre = np.array([x, y]) + extent / 2
         landmarks = centre + (STANDARD_LANDMARKS - (0.5, 0.55)) * 1.2 * math.sqrt(width * height)
@@ -60,16 +62,18 @@ class Detection:
 
 
 def apply(affine: Affine, points: Points) -> Points:
+    """The `points` after the transform."""
     return points @ affine[:2, :2].T + affine[:2, 2]
 
 
 def invert(affine: Affine) -> Affine:
-    """Of a similarity transform."""
+    """The inverse of a similarity transform."""
     (cos, _, x), (sin, _, y), _ = affine.tolist()
     return _as_affine(1 / complex(cos, sin), -complex(x, y) / complex(cos, sin))
 
 
 def scale_of(affine: Affine) -> float:
+    """The factor by which a similarity transform enlarges."""
     return math.hypot(affine[0, 0], affine[1, 0])
 
 
@@ -81,7 +85,7 @@ def similarity(source: Points, target: Points, scale: float, degrees: float = 0.
 
 def alignment(landmarks: Points, side: float) -> Affine:
     """The least-squares similarity that puts a face in the standard position in a square."""
-    points = [complex(x, y) for x, y in landmarks.tolist()]  # for five of them, numpy is the slower
+    points = [complex(x, y) for x, y in landmarks.tolist()]  # faster than numpy for five points
     middle = sum(points) / len(points)
     along = sum((point - middle).conjugate() * target for point, target in zip(points, _STANDARD, strict=True))
     factor = side * along / max(sum(abs(point - middle) ** 2 for point in points), 1e-9)

@@ -1,4 +1,4 @@
-"""A decoded photo that gives any scaled, turned or cut view of itself."""
+"""A decoded image, and scaled, turned or cropped views of it."""
 
 import math
 from collections.abc import Callable
@@ -8,8 +8,8 @@ from typing import Self
 import cv2
 import numpy as np
 
-from app.vision.decode import Decoded, decode
-from app.vision.geometry import Affine, Pixels, Points, alignment, apply, invert, scale_of, similarity
+from app.vision.imaging.decode import Decoded, decode
+from app.vision.imaging.geometry import Affine, Pixels, Points, alignment, apply, invert, scale_of, similarity
 
 FIRST_SIDE = 1000  # enough for nearly every photo, and a sixteenth of a phone's pixels
 FINEST_SIDE = 2100  # keeps every pixel of a 4K frame
@@ -18,8 +18,11 @@ MAX_ENLARGEMENT = 1.6  # beyond this, a reduced photo is decoded again for its d
 cv2.setNumThreads(1)  # requests run side by side, one core each
 
 
-class Photo:
-    """Coordinates are those of the upright original, however far it was reduced on decoding."""
+class Picture:
+    """One photo or video frame, for use by one thread at a time.
+
+    Coordinates are pixels of the upright original, even if it was reduced on decoding.
+    """
 
     _fine_levels: Callable[[], list[Pixels]] | None = None  # like `_levels`, from a second, larger decoding
 
@@ -67,6 +70,15 @@ class Photo:
         view = cv2.warpAffine(source, from_source[:2], (width, height), borderMode=border, borderValue=(127, 127, 127))
         return np.asarray(view, dtype=np.uint8)
 
+    def sampled(self, corner: Points, extent: Points, side: int) -> Pixels:
+        """A rectangle inside the picture, resized to a square bilinearly. Unlike `view`, it does not smooth first."""
+        source = self._levels[0]
+        if self._fine_levels and extent.min() * source.shape[1] / self.width < side:
+            source = self._fine_levels()[0]
+        corners = np.array([corner, corner + extent]) * source.shape[1] / self.width
+        (left, top), (right, bottom) = corners.clip(0).astype(int).tolist()
+        return np.asarray(cv2.resize(source[top : bottom + 1, left : right + 1], (side, side)), dtype=np.uint8)
+
     def _level_for(self, scale: float) -> Pixels:
         """The smallest copy with enough detail: interpolating from a much larger one would alias.
 
@@ -84,6 +96,7 @@ class Photo:
 
 
 def grey(pixels: Pixels) -> Pixels:
+    """(height, width, 3) RGB as (height, width) grey."""
     return np.asarray(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), dtype=np.uint8)
 
 

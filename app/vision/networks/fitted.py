@@ -1,4 +1,4 @@
-"""The aggregate statistics that ship with the package. `scripts/fit_statistics.py` rebuilds them."""
+"""The aggregate statistics that ship with the package. The `scripts/fit_*.py` rebuild them."""
 
 from pathlib import Path
 
@@ -9,5 +9,6 @@ FITTED_FILE = Path(__file__).with_name("fitted.npz")
 
 
 def fitted(name: str) -> NDArray[np.float32]:
+    """The array that has this name."""
     with np.load(FITTED_FILE) as arrays:
         return np.asarray(arrays[name], dtype=np.float32)

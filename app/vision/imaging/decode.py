@@ -12,9 +12,9 @@ import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from app.errors import FacegateError, Invalid
-from app.vision import avif, depth, jpeg_ending, limits
-from app.vision.geometry import Pixels
-from app.vision.memory import release_freed_memory
+from app.vision.imaging import avif, depth, jpeg_ending, limits
+from app.vision.imaging.geometry import Pixels
+from app.vision.imaging.memory import release_freed_memory
 
 _LARGE_PIXELS = 2_500_000
 _one_large_decode = threading.RLock()

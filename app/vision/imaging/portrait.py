@@ -1,21 +1,30 @@
 """Cutting the stored portrait from an enrolment photo, and finding the face in it again."""
 
 import io
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from app.vision.face import Portrait
-from app.vision.geometry import Detection, apply, similarity
-from app.vision.photo import Photo
+from app.vision.imaging.geometry import Detection, apply, similarity
+from app.vision.imaging.picture import Picture
 
 MAX_SIDE = 448
 MARGIN = 2.0  # the portrait's side, in face sizes
 JPEG_QUALITY = 95
 
 
-def cut_portrait(photo: Photo, face: Detection) -> Portrait:
-    """Turned by quarters to stand upright and never enlarged, so a small photo keeps its own pixels."""
+@dataclass(frozen=True)
+class Portrait:
+    """What is kept of an enrolment photo: the face with a wide margin, and no metadata."""
+
+    jpeg: bytes
+    framing: dict[str, Any]  # JSON; tells any pipeline where the face lies in `jpeg`
+
+
+def cut_portrait(photo: Picture, face: Detection) -> Portrait:
+    """The portrait of `face`. It is turned upright in steps of 90 degrees, and never enlarged."""
     scale = min(1.0, MAX_SIDE / (MARGIN * face.size))
     degrees = 90 * round(face.degrees_to_upright / 90)
     affine = similarity(np.zeros(2), np.zeros(2), scale, degrees)
@@ -34,5 +43,6 @@ def cut_portrait(photo: Photo, face: Detection) -> Portrait:
 
 
 def framed_face(portrait: Portrait) -> Detection:
+    """Where the face lies in the portrait's JPEG."""
     centre, extent, landmarks = (np.array(portrait.framing[name]) for name in ("centre", "extent", "landmarks"))
     return Detection(centre, extent, landmarks, confidence=0.0)

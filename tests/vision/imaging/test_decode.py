@@ -11,8 +11,8 @@ import pytest
 from PIL import ExifTags, Image, ImageOps
 
 from app.errors import Invalid, TooLarge
-from app.vision import limits
-from app.vision.decode import decode
+from app.vision.imaging import limits
+from app.vision.imaging.decode import decode
 from tests.vision.photos import encoded
 
 # Smooth, colourful and different under every turn and flip.

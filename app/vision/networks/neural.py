@@ -1,4 +1,4 @@
-"""The neural pipeline's parts: YuNet finds faces and SFace describes them."""
+"""The neural pipeline's parts: YuNet finds faces and SFace, or a network of its kind, describes them."""
 
 from dataclasses import replace
 from functools import lru_cache
@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.vision.face import Flaw
-from app.vision.geometry import Detection, Pixels, apply, invert, similarity
-from app.vision.photo import Photo
+from app.vision.imaging.geometry import Detection, Pixels, apply, invert, similarity
+from app.vision.imaging.picture import Picture
+from app.vision.networks.runtimes import Network, Tensor
 from app.vision.quality import UNCLEAR_FACE
-from app.vision.runtimes import Network, Tensor
 
 STRIDES = (8, 16, 32)
 MIN_CANDIDATE_CONFIDENCE = 0.5
@@ -32,6 +32,8 @@ _POINTS = [2, 3, *range(6, 16)]  # in a cell: the box's centre, and the landmark
 
 
 class YuNet:
+    """A detector, on the network that `graphs.yunet` prepares."""
+
     sides: tuple[int, ...] = (160, 480, 1280)
     tilts: tuple[int, ...] = (-45, 45)
     sure = 0.92
@@ -39,12 +41,12 @@ class YuNet:
     def __init__(self, network: Network) -> None:
         self._network = network
 
-    def propose(self, photo: Photo, side: int, degrees: float) -> list[Detection]:
+    def propose(self, photo: Picture, side: int, degrees: float) -> list[Detection]:
         scale = min(side, max(FINEST_SCALE * photo.side, self.sides[0])) / photo.side
         pixels, to_photo = photo.overview(scale, degrees, multiple=STRIDES[-1])
         return [_with_true_roll(face).through(to_photo) for face in self._detect(pixels)]
 
-    def confirm(self, photo: Photo, candidate: Detection) -> Detection | None:
+    def confirm(self, photo: Picture, candidate: Detection) -> Detection | None:
         """Look again with the face upright and at one fixed size, so landmarks do not depend on the framing."""
         face, middle = candidate, np.full(2, CLOSE_UP_SIDE / 2)
         for _ in range(CLOSE_UPS):
@@ -72,17 +74,19 @@ class YuNet:
 
 
 class SFace:
+    """An embedder, on the network that `graphs.sface` prepares."""
+
     def __init__(self, network: Network) -> None:
         self._network = network
 
-    def align(self, photo: Photo, face: Detection) -> Pixels:
+    def align(self, photo: Picture, face: Detection) -> Pixels:
         return photo.aligned(face.landmarks, SFACE_SIDE)
 
     def embed(self, aligned: Pixels) -> NDArray[np.float32]:
         vector = self._raw_vector(aligned)
         return np.asarray(vector / np.linalg.norm(vector), dtype=np.float32)
 
-    def human_test(self, photo: Photo, face: Detection) -> Flaw | None:
+    def human_test(self, photo: Picture, face: Detection) -> Flaw | None:
         """Finds animals and objects that YuNet took for a face: it is unsure of them, and SFace's vector is short."""
         if face.confidence >= DOUBTFUL_CONFIDENCE:
             return None
@@ -92,6 +96,20 @@ class SFace:
 
     def _raw_vector(self, aligned: Pixels) -> Tensor:
         return np.asarray(self._network((_tensor(aligned) - 127.5) / 128)[0])
+
+
+class ArcFace:
+    """An embedder, on any network that takes ArcFace's aligned (1, 3, 112, 112) RGB, scaled from -1 to 1."""
+
+    def __init__(self, network: Network) -> None:
+        self._network = network
+
+    def align(self, photo: Picture, face: Detection) -> Pixels:
+        return photo.aligned(face.landmarks, SFACE_SIDE)
+
+    def embed(self, aligned: Pixels) -> NDArray[np.float32]:
+        vector = self._network((_tensor(aligned) - 127.5) / 127.5).ravel()
+        return np.asarray(vector / np.linalg.norm(vector), dtype=np.float32)
 
 
 @lru_cache(maxsize=16)

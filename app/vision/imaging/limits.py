@@ -40,6 +40,7 @@ def is_streamed_jpeg(image: Image.Image, data: bytes, header_end: int) -> bool:
 
 
 def check(image: ImageFile.ImageFile, data: bytes, *, streamed: bool) -> None:
+    """Raise `TooLarge` if decoding the opened `image` would take too much memory or time."""
     megapixels = MAX_MEGAPIXELS if streamed else MEGAPIXELS_BY_FORMAT[_format(image)]
     if any(tile.codec_name in Image.DECODERS for tile in image.tile):
         megapixels = SLOW_MEGAPIXELS

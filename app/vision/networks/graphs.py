@@ -8,8 +8,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from app.vision.neural import STRIDES
-from app.vision.runtimes import Tensor
+from app.vision.networks.neural import STRIDES
+from app.vision.networks.runtimes import Tensor
 
 Constants = dict[str, Tensor]
 Shapes = dict[str, list[int | str | None]]
