@@ -91,6 +91,7 @@ class Extractor:
     def reextract(self, portrait: Portrait) -> Face | None:
         picture = Picture(portrait.jpeg)
         detection = self.detector.confirm(picture, framed_face(portrait))
+        detection = detection or search.confirm_tight_crop(self.detector, picture)
         return self._to_store(picture, detection) if detection else None
 
     def _enrolment_flaw(self, picture: Picture, face: Detection) -> Flaw | None:

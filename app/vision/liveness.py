@@ -70,5 +70,5 @@ def _crop(picture: Picture, centre: Points, extent: Points) -> Pixels:
 
 def _colour(crop: Pixels) -> float:
     """How far the pixels spread from one line in RGB space. Grey and tinted grey pictures lie on such a line."""
-    variances = np.linalg.eigvalsh(np.cov(crop[::2, ::2].reshape(-1, 3), rowvar=False))
+    variances = np.linalg.eigvalsh(np.cov(crop[::3, ::3].reshape(-1, 3), rowvar=False))
     return float(np.sqrt(max(variances[1], 0)))

@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
+import cv2
 import numpy as np
 
-from app.vision.imaging.geometry import Detection
+from app.vision.imaging.geometry import Detection, similarity
 from app.vision.imaging.picture import Picture
 
 TILTED_SIDE = 192  # every tilt is tried on every empty frame, so these searches are coarse
 MIN_UNPROPOSED_CONFIDENCE = 0.85  # for a tight crop, in which the search itself found no face
+TIGHT_CROP_SIDE = 128
 QUARTER_TURNS = (180, 90, 270)
 LARGEST_SIDE = 2048  # half of a 4K frame
 CLEAR_LEAD = 1.3  # at enrolment, the main face must be this many times as prominent as any other
@@ -24,6 +26,7 @@ class Detector(Protocol):
     sides: tuple[int, ...]  # the sizes to look at a photo in, coarse to fine
     tilts: tuple[int, ...]  # degrees to turn it by when no face shows upright
     sure: float  # a confidence that a sideways or upside-down face does not reach
+    needs_head: bool  # whether it misses faces that have no head around them
 
     def propose(self, photo: Picture, side: int, degrees: float) -> list[Detection]:
         """Rough candidates in the photo turned by `degrees` and scaled to at most `side`."""
@@ -65,7 +68,24 @@ def find_cropped_face(detector: Detector, photo: Picture) -> list[Detection]:
     if faces := find_faces(detector, photo, 1):
         return faces
     face = detector.confirm(photo, Detection.filling(0, 0, photo.width, photo.height))
+    if not face or face.confidence < MIN_UNPROPOSED_CONFIDENCE:
+        face = confirm_tight_crop(detector, photo)
     return [face] if face and face.confidence >= MIN_UNPROPOSED_CONFIDENCE else []
+
+
+def confirm_tight_crop(detector: Detector, photo: Picture) -> Detection | None:
+    """The face in a crop that shows only brows to mouth. A plain head is drawn around it for the detector."""
+    if not detector.needs_head:
+        return None
+    pixels, to_photo = photo.overview(TIGHT_CROP_SIDE / photo.side)
+    brightened = 255 * np.sqrt(pixels / max(int(pixels.max()), 1))  # brings out what is in shadow
+    (height, width), margin = pixels.shape[:2], TIGHT_CROP_SIDE // 2
+    canvas = np.zeros((height + 2 * margin, width + 2 * margin, 3), dtype=np.uint8)
+    head = (margin + width / 2, margin + 0.42 * height), (1.25 * width, 1.55 * height), 0
+    cv2.ellipse(canvas, head, brightened.mean(axis=(0, 1)).tolist(), cv2.FILLED)
+    canvas[margin:-margin, margin:-margin] = brightened
+    face = detector.confirm(Picture.from_pixels(canvas), Detection.filling(margin, margin, width, height))
+    return face.through(to_photo @ similarity(np.full(2, margin), np.zeros(2), 1)) if face else None
 
 
 def find_faces_to_enrol(detector: Detector, photo: Picture, limit: int, *, cropped: bool) -> list[Detection]:

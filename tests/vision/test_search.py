@@ -4,6 +4,7 @@ from PIL import ExifTags, Image, ImageOps
 from sklearn.datasets import load_sample_images
 
 from app.errors import Invalid
+from app.vision.imaging.picture import Picture
 from tests.shared_data import shared
 from tests.vision.photos import encoded, lfw, orl, scene, similarity
 
@@ -111,6 +112,15 @@ def test_upside_down_photos_are_stored_the_right_way_up(neural, cropped):
 
 def test_a_crop_too_tight_for_a_search_is_accepted_as_cropped(pipeline):
     assert main_face(pipeline, orl(5).crop((8, 30, 84, 106)), cropped=True).confidence > 0.8
+
+
+def test_crops_from_brows_to_mouth_are_found_and_can_be_extracted_again(neural):
+    photos = [path.read_bytes() for path in sorted(shared("data/yaleb").glob("*/*"))[::5]]
+    found = [photo for photo in photos if neural.detect(Picture(photo), cropped=True)]
+    assert len(found) >= 0.95 * len(photos)
+    for photo in found[:12]:
+        face, portrait = neural.enrol(photo, cropped=True, force=True)
+        assert similarity(neural, neural.reextract(portrait), face) > SAME
 
 
 def faceless():

@@ -24,6 +24,7 @@ class Cascade:
     sides: tuple[int, ...] = (96, 320, 960)
     tilts: tuple[int, ...] = (-20, 20, -40, 40)
     sure = 0.99
+    needs_head = False
 
     def __init__(self, steps: NDArray[np.float32], face_test: NDArray[np.float32]) -> None:
         self._steps = steps  # (step, appearance, 10)

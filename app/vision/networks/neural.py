@@ -37,6 +37,7 @@ class YuNet:
     sides: tuple[int, ...] = (160, 480, 1280)
     tilts: tuple[int, ...] = (-45, 45)
     sure = 0.92
+    needs_head = True
 
     def __init__(self, network: Network) -> None:
         self._network = network
