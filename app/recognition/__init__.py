@@ -1,7 +1,7 @@
 """From arrays to scores and decisions. It uses only numpy and scipy, and does no I/O.
 
 - Deciding: `decision` (similarity and thresholds), `crowding` (raises them locally), `response` (the paper's own
-  threshold), and `acceptance` (the rule that uses all three).
+  threshold), and `acceptance` (the rule that uses all three). `population` measures a new network's prior.
 - Methods: `method` (the interface), `methods` (the registry), `recogniser` (a trained model), `params`.
 - Their arithmetic: `template`, `regression`, `discriminant` and `collaborative`, built on `subspace`, `coding`,
   `patches`, `pixels` and `arrays`.
@@ -13,6 +13,7 @@ from app.recognition.decision import Prior, Strangers, centred, estimate_strange
 from app.recognition.method import Fit, Limit, Method
 from app.recognition.methods import METHODS, method_named
 from app.recognition.params import About
+from app.recognition.population import MeasuredPopulation, measure_population
 from app.recognition.recogniser import Recogniser
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "CrowdDetector",
     "Fit",
     "Limit",
+    "MeasuredPopulation",
     "Method",
     "Prior",
     "Recogniser",
@@ -29,6 +31,7 @@ __all__ = [
     "Strangers",
     "centred",
     "estimate_strangers",
+    "measure_population",
     "method_named",
     "template_of",
 ]
