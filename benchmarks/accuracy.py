@@ -1,16 +1,18 @@
 """Who is identified and how many strangers are accepted, measured over HTTP.
 
-python -m benchmarks.accuracy [lfw] [orl] [classic] [methods] [floats]
+python -m benchmarks.accuracy [lfw] [mixed] [london] [orl] [classic] [methods] [floats]
 """
 
+import csv
 import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from app.evaluation.report import Rate
+from app.evaluation.report import interval
 from app.recognition.methods import METHODS
-from benchmarks.open_set import measure, people_in, rates
+from benchmarks.open_set import Outcome, draws, enrol, measure, people_in, rates
 from tests.servers import Server
 from tests.shared_data import ROOT
 
@@ -24,15 +26,15 @@ class Row:
     pipeline: str = "neural"
     target_fpir: float | None = None
     train: dict[str, Any] | None = None
+    beside_lfw: bool = False  # the gallery also holds the people of the LFW rows
 
 
 PIXEL_METHODS = [{"method": method, "features": "pixels"} for method in METHODS]
 TABLES = {
     "lfw": [Row("lfw", rounds=1, target_fpir=target) for target in (None, 0.01)],
-    "orl": [
-        *(Row("orl", people, 3) for people in (1, 2, 5, 20)),
-        *(Row("orl", people, 3, train={"method": "plsr"}) for people in (2, 5, 20)),
-    ],
+    "mixed": [Row("yaleb", 10, rounds=30, beside_lfw=True)],
+    "london": [Row("london", 51, beside_lfw=True)],
+    "orl": [*(Row("orl", people, 3) for people in (2, 20)), Row("orl", 20, 3, train={"method": "plsr"})],
     "classic": [
         *(Row("orl", people, 5, pipeline="classic") for people in (2, 20)),
         Row("orl", 20, 5, pipeline="classic", train={}),
@@ -43,8 +45,30 @@ TABLES = {
 TABLES["floats"] = TABLES["lfw"]  # on the portable runtime
 
 
-def shown(measured: dict[str, Rate]) -> str:
-    return "; ".join(f"{name} {each['rate']:.2%} ({each['count']} of {each['of']})" for name, each in measured.items())
+def run(server: Server, row: Row) -> list[Outcome]:
+    site = server.new_site(cropped=False, pipeline=row.pipeline, target_fpir=row.target_fpir)
+    if row.beside_lfw:
+        lfw = people_in(ROOT / "data/lfw")
+        enrol(site, lfw, next(draws(lfw, people=None, photos=1, rounds=1)), photos=1)
+    site = server.site(site.gallery, cropped=row.data == "yaleb")
+    return measure(site, people_in(ROOT / "data" / row.data), row.people, row.photos, row.rounds, row.train)
+
+
+def london_groups() -> dict[str, set[str]]:
+    """London's people by self-reported ethnicity and gender."""
+    groups: dict[str, set[str]] = {}
+    with (ROOT / "data/london/people.csv").open(encoding="utf-8") as file:
+        for person in csv.DictReader(file):
+            groups.setdefault(f"{person['face_eth']} {person['face_gender']}", set()).add(person["face_id"])
+    return dict(sorted(groups.items()))
+
+
+def show(title: str, outcomes: Sequence[Outcome]) -> None:
+    print(title)
+    for name, rate in rates(outcomes).items():
+        print(f"  {name:<20}{rate['rate'] or 0:>8.2%}  {rate['count']} of {rate['of']}  ({interval(rate)})")
+    accepted = {frozenset((each.person, each.named)) for each in outcomes if each.named not in (None, each.person)}
+    print(f"  pairs of people who were confused: {len(accepted)}", flush=True)
 
 
 def main() -> None:
@@ -52,10 +76,9 @@ def main() -> None:
         settings = {"weights_dir": ROOT / "weights", "runtime": "onnxruntime" if table == "floats" else "auto"}
         with tempfile.TemporaryDirectory() as folder, Server(folder, **settings) as server:
             for row in TABLES[table]:
-                site = server.new_site(cropped=False, pipeline=row.pipeline, target_fpir=row.target_fpir)
-                everyone = people_in(ROOT / "data" / row.data)
-                outcomes = measure(site, everyone, row.people, row.photos, row.rounds, row.train)
-                print(table, row, shown(rates(outcomes)), flush=True)
+                show(f"{table}: {row}", outcomes := run(server, row))
+                for group, people in london_groups().items() if row.data == "london" else ():
+                    show(f"{group}, {len(people)} people", [each for each in outcomes if each.person in people])
 
 
 if __name__ == "__main__":

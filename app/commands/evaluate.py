@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
+from app.commands.terminal import counted, say, say_columns
+
 if TYPE_CHECKING:
     from app.evaluation.findings import Findings
 
@@ -31,6 +33,10 @@ def evaluate(
     json_file: Annotated[
         Path, typer.Option("--json", dir_okay=False, writable=True, help="Where to write the same figures as JSON.")
     ] = Path("facegate-report.json"),
+    groups: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="A CSV file with an id column and columns of groups to report."),
+    ] = None,
 ) -> None:
     """Compare recognition methods on a folder of your own photos. Needs no server."""
     from rich.console import Console
@@ -66,10 +72,13 @@ def evaluate(
             target_fpir or population(chosen.name).default_target_fpir,
             lambda done, doing: bar.update(task, completed=done, description=doing),
             cropped,
+            groups.read_bytes() if groups else None,
         )
         bar.update(task, completed=1, description="Done")
 
     _show(findings)
+    if groups:
+        _show_groups(findings)
     json_file.write_text(json.dumps(findings, indent=2, allow_nan=False), encoding="utf-8")
     html_file.write_text(page(findings), encoding="utf-8")
     typer.echo(f"Wrote {typer.format_filename(html_file)} and {typer.format_filename(json_file)}.")
@@ -97,3 +106,19 @@ def _show(findings: "Findings") -> None:
         console.print(f"  {skipped['file']}: {skipped['detail']}")
     if len(findings["skipped"]) > SKIPPED_SHOWN:
         console.print("  The report lists the rest.")
+
+
+def _show_groups(findings: "Findings") -> None:
+    from app.evaluation.findings import GROUP_CAVEAT
+    from app.evaluation.report import interval, percent
+
+    say("", "The chosen method by group, with 95% intervals:")
+    say_columns(
+        (
+            f"  {group['column']}: {group['value']} ({counted(group['people'], 'person', 'people')})",
+            f"identified {percent(group['identified'])} ({interval(group['identified'])}),",
+            f"strangers accepted {percent(group['strangers_accepted'])} ({interval(group['strangers_accepted'])})",
+        )
+        for group in findings["groups"]
+    )
+    say(GROUP_CAVEAT, *findings["group_notes"])

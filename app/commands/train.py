@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from app.commands.options import DEFAULT_URL, AsJson, InGallery, Key, Url
-from app.commands.terminal import counted, progress_bar, say, say_columns, say_json
+from app.commands.terminal import counted, legible, progress_bar, say, say_columns, say_json
 from app.errors import Conflict, FacegateError
 
 if TYPE_CHECKING:
@@ -36,6 +36,8 @@ def train(
         job = _wait_for(server, server.call("POST", "/v1/train", json=request))
         model = server.call("GET", f"/v1/models/{job['result']['model_id']}")
     (say_json if as_json else _show)(model)
+    if warning := model["report"].get("warning"):
+        typer.echo(f"Warning: {legible(warning)}", err=True)
 
 
 def _parameter(text: str) -> tuple[str, Any]:
@@ -71,8 +73,13 @@ def _show(model: dict[str, Any]) -> None:
         f"Model {model['id']}, {model['method']} on {model['features']}, is {'' if model['active'] else 'not '}active. "
         f"It learnt from {counted(seen['photos'], 'photo')} of {counted(seen['subjects'], 'person', 'people')}."
     )
-    rates = {title: report[rate] for rate, title in RATES.items()}
     say_columns(
-        (f"  {title}", percent(rate), f"({rate['count']:,} of {rate['of']:,})") for title, rate in rates.items()
+        (
+            f"  {title}",
+            percent(report[rate]),
+            f"({report[rate]['count']:,} of {report[rate]['of']:,})",
+            f"plain templates: {percent(report['templates'][rate])}" if "templates" in report else "",
+        )
+        for rate, title in RATES.items()
     )
     say(*report["notes"])

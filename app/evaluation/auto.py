@@ -2,7 +2,8 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cache
 from typing import Annotated, Literal
 
 import numpy as np
@@ -12,11 +13,12 @@ from typing_extensions import TypedDict
 from app.errors import Invalid
 from app.evaluation.configuration import Configuration
 from app.evaluation.dataset import Dataset
-from app.evaluation.protocol import FOLDS, Attempts, cross_validate, identified, joined
-from app.evaluation.report import Report, report_card
+from app.evaluation.protocol import FOLDS, Attempts, cross_validate, identified, joined, probe_labels
+from app.evaluation.report import Rates, Report, percent, rates_of, report_card
 from app.recognition.arrays import Labels
 from app.recognition.method import Limit
-from app.recognition.params import About
+from app.recognition.methods import MethodDescription, describe
+from app.recognition.params import About, describe_params
 from app.recognition.subspace import LINEAR_LIMITS
 
 Progress = Callable[[float, str], None]  # the share done, and what is being done
@@ -73,6 +75,18 @@ class Contest:
     trials: list[Trial]
     winner: Trial
     comparison: dict[Configuration, Comparison]
+    probe_labels: Labels = field(default_factory=lambda: np.zeros(0, np.int64))  # whose photo each attempt was
+
+
+def describe_with_auto() -> list[MethodDescription]:
+    """Describe every method that a train request can name. `auto` is last, with the limits of `template`."""
+    methods = describe()
+    auto = next(method for method in methods if method["name"] == "template").copy()
+    auto["name"], auto["params"], auto["response_rule"] = "auto", describe_params(AutoParams), True
+    auto["summary"] = (
+        "Compares several methods on this gallery, and keeps the simplest unless another is clearly better."
+    )
+    return [*methods, auto]
 
 
 def shortlist(features: str | None, decision: str | None) -> list[Configuration]:
@@ -111,6 +125,7 @@ def compare(
     tested = gallery.sample(QUICK_SAMPLE if all(map(_is_quick, suitable)) else SAMPLE)
     deadline = time.monotonic() + budget_seconds
     trials: dict[Configuration, Trial] = {}
+    by_templates = cache(lambda: joined(list(cross_validate(Configuration.parse("template"), tested, target_fpir))))
 
     def out_of_time() -> bool:
         return bool(trials) and time.monotonic() >= deadline
@@ -130,10 +145,15 @@ def compare(
             attempts = joined(folds)
             report = report_card(attempts, tested, gallery, target_fpir)
             trials[candidate] = Trial(candidate, attempts, report, time.monotonic() - started)
+            if candidate.is_stored_templates:
+                report["templates"], report["warning"] = rates_of(attempts), None
+            else:
+                report["templates"] = rates_of(by_templates())
+                report["warning"] = warning_about(attempts, by_templates(), target_fpir)
 
     winner = choose(list(trials.values()), target_fpir)
     rows = {each: _row(each, trials.get(each), unsuitable.get(each), each == winner.candidate) for each in candidates}
-    return Contest(list(trials.values()), winner, rows)
+    return Contest(list(trials.values()), winner, rows, probe_labels(tested.labels))
 
 
 def choose(trials: Sequence[Trial], target_fpir: float) -> Trial:
@@ -143,19 +163,38 @@ def choose(trials: Sequence[Trial], target_fpir: float) -> Trial:
     return max(better, key=lambda trial: trial.report["identified"]["count"], default=baseline)
 
 
+def warning_about(attempts: Attempts, by_templates: Attempts, target_fpir: float) -> str | None:
+    """Say how a model's `attempts` are clearly worse than the templates' on the same probes. None if they are not."""
+    model, templates = rates_of(attempts), rates_of(by_templates)
+    advice = "To go back to the templates, train the method `template`."
+    if _accepts_more_wrongly(model, templates, target_fpir):
+        ours, theirs = (each["strangers_accepted"]["count"] + each["misnamed"]["count"] for each in (model, templates))
+        return f"This model accepted {ours} strangers or wrong names, and plain templates {theirs}. {advice}"
+    if _identifies_more(by_templates, attempts):
+        return (
+            f"This model identified {percent(model['identified'])} of the held-out photos, "
+            f"and plain templates {percent(templates['identified'])}. {advice}"
+        )
+    if not model["identified"]["of"]:
+        return f"Nobody has a second photo to test with, so this model may be worse than plain templates. {advice}"
+    return None
+
+
 def _beats(trial: Trial, baseline: Trial, target_fpir: float) -> bool:
-    """Whether `trial` identifies significantly more probes, without accepting significantly more wrong ones."""
-    if trial.report["too_small"]:
+    if trial.report["too_small"] or _accepts_more_wrongly(trial.report, baseline.report, target_fpir):
         return False
-    for ours, theirs in (
-        (trial.report["strangers_accepted"], baseline.report["strangers_accepted"]),
-        (trial.report["misnamed"], baseline.report["misnamed"]),
-    ):
-        if ours["count"] > theirs["count"] and _beyond_luck(ours["count"], ours["of"], target_fpir):
-            return False
-    # McNemar's exact test: only the probes on which the two disagree are evidence.
-    right, right_before = identified(trial.attempts), identified(baseline.attempts)
-    gained, lost = np.sum(right & ~right_before), np.sum(right_before & ~right)
+    return _identifies_more(trial.attempts, baseline.attempts)
+
+
+def _accepts_more_wrongly(ours: Rates, theirs: Rates, target_fpir: float) -> bool:
+    """Whether `ours` has more strangers or wrong names than `theirs`, and significantly more than the target."""
+    pairs = [(ours["strangers_accepted"], theirs["strangers_accepted"]), (ours["misnamed"], theirs["misnamed"])]
+    return any(a["count"] > b["count"] and _beyond_luck(a["count"], a["of"], target_fpir) for a, b in pairs)
+
+
+def _identifies_more(ours: Attempts, theirs: Attempts) -> bool:
+    """McNemar's exact test, which counts only the probes on which the two disagree."""
+    gained, lost = np.sum(identified(ours) & ~identified(theirs)), np.sum(identified(theirs) & ~identified(ours))
     return _beyond_luck(int(gained), int(gained + lost), 0.5)
 
 

@@ -1,11 +1,12 @@
-"""A comparison of methods on a folder of photos, as JSON. It holds no face, only counts and file names."""
+"""A comparison of methods on a folder of photos, as JSON. It holds counts and file names, and no face."""
 
-from typing import Literal
+from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
 from app.evaluation.auto import Comparison, Contest
 from app.evaluation.curves import Curves, curves
+from app.evaluation.groups import GroupResult
 
 RATES: dict[Literal["rank1", "identified", "misnamed", "strangers_accepted"], str] = {
     "rank1": "Rank 1",
@@ -13,6 +14,11 @@ RATES: dict[Literal["rank1", "identified", "misnamed", "strangers_accepted"], st
     "misnamed": "Misnamed",
     "strangers_accepted": "Strangers accepted",
 }
+
+GROUP_CAVEAT = (
+    "The intervals treat photos as independent, but one person's photos are not. "
+    "In a small group, one pair of look-alikes can make the whole figure."
+)
 
 
 class Skipped(TypedDict):
@@ -34,6 +40,8 @@ class Findings(TypedDict):
     photos: int
     skipped: list[Skipped]
     results: list[Result]
+    groups: NotRequired[list[GroupResult]]  # for the chosen method, if a table of groups was given
+    group_notes: NotRequired[list[str]]
 
 
 def results_of(contest: Contest) -> list[Result]:
@@ -55,6 +63,8 @@ def notes(findings: Findings) -> list[str]:
     chosen = next(result for result in findings["results"] if result["chosen"])
     report = chosen["report"]
     lines = [f"Pick {chosen['name']}: no other is clearly better.", *(report["notes"] if report else [])]
+    if report and (warning := report.get("warning")):
+        lines.append(warning)
     lines += [f"Not tried: {result['detail']}" for result in findings["results"] if result["detail"]]
     if skipped := len(findings["skipped"]):
         lines.append(

@@ -8,8 +8,8 @@ from itertools import cycle
 
 from app.evaluation.chart import Axis, Chart, round_axis
 from app.evaluation.curves import Curves, Histogram
-from app.evaluation.findings import RATES, Findings, Skipped, headline, notes
-from app.evaluation.report import Rate, Report, percent
+from app.evaluation.findings import GROUP_CAVEAT, RATES, Findings, Skipped, headline, notes
+from app.evaluation.report import Rate, Report, interval, percent
 
 COLOURS = ("#222", "#e6550d", "#1f77b4", "#2ca02c", "#d62790", "#8c6bd8", "#8c564b", "#17becf", "#b5a800", "#909090")
 STYLE = """
@@ -63,6 +63,7 @@ def page(findings: Findings) -> str:
 interval.</p>
 {_table(["Method", *RATES.values()], map(_result_row, series))}
 <ul>{"".join(f"<li>{escape(note)}</li>" for note in notes(findings))}</ul>
+{_groups(findings)}
 <div class="charts">
 <section><h2>Rank curve (CMC)</h2>
 <p class="hint">How often the right person is among the first few. Higher is better.</p>{_rank_chart(series)}</section>
@@ -91,8 +92,19 @@ def _result_row(series: Series) -> str:
 
 
 def _rate_cell(rate: Rate) -> str:
-    interval = f"{rate['low']:.1%} to {rate['high']:.1%}"
-    return f"<td>{percent(rate)} ({rate['count']}/{rate['of']})<small>{interval}</small></td>"
+    return f"<td>{percent(rate)} ({rate['count']}/{rate['of']})<small>{interval(rate)}</small></td>"
+
+
+def _groups(findings: Findings) -> str:
+    if "groups" not in findings:
+        return ""
+    rows = (
+        f"<tr><td>{escape(group['column'])}: {escape(group['value'])}</td><td>{group['people']}</td>"
+        f"{''.join(_rate_cell(group[rate]) for rate in RATES)}</tr>"
+        for group in findings["groups"]
+    )
+    remarks = "".join(f"<li>{escape(note)}</li>" for note in [GROUP_CAVEAT, *findings["group_notes"]])
+    return f"<h2>The chosen method, by group</h2>{_table(['Group', 'People', *RATES.values()], rows)}<ul>{remarks}</ul>"
 
 
 def _skipped(files: list[Skipped]) -> str:

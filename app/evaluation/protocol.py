@@ -105,6 +105,11 @@ def _record(rank: int, ruling: Ruling) -> tuple[bool, int, float, float, bool, b
     return rank > 0, rank, ruling.score, ruling.response_threshold, not ruling.is_similar_enough, ruling.accepted
 
 
+def probe_labels(labels: Labels) -> Labels:
+    """Whose photo each attempt of `cross_validate` is, for a dataset with these labels."""
+    return np.concatenate([labels[:0], *(labels[fold.probes] for fold in split(labels))])
+
+
 def joined(folds: list[Attempts]) -> Attempts:
     """Join several folds' attempts into one array."""
     return np.concatenate([np.zeros(0, ATTEMPT), *folds])

@@ -1,6 +1,7 @@
 """The report card: the rates that cross-validation measured, with their intervals."""
 
 import math
+from typing import NotRequired
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,19 +25,25 @@ class Rate(TypedDict):
     high: float
 
 
-class Report(TypedDict):
+class Rates(TypedDict):
+    rank1: Rate
+    identified: Rate
+    misnamed: Rate
+    strangers_accepted: Rate
+
+
+class Report(Rates):
     """Cross-validated on the gallery, holding out both single photos and whole people."""
 
     people: int
     photos: int
     sampled: bool
     target_fpir: float
-    rank1: Rate
-    identified: Rate
-    misnamed: Rate
-    strangers_accepted: Rate
     too_small: bool
     notes: list[str]
+    # The next two are missing from report cards that were made before they were added.
+    templates: NotRequired[Rates]  # what an untrained gallery does with the same probes
+    warning: NotRequired[str | None]  # if the model is worse than that
 
 
 def report_card(attempts: Attempts, tested: Dataset, gallery: Dataset, target_fpir: float) -> Report:
@@ -45,7 +52,7 @@ def report_card(attempts: Attempts, tested: Dataset, gallery: Dataset, target_fp
     people, photos = len(tested.photo_counts), len(tested.labels)
     sampled = photos < len(gallery.labels)
     too_small = people < ENOUGH_PEOPLE or min(len(mated), len(strangers)) < ENOUGH_PROBES
-    accepted = rate(strangers["accepted"])
+    rates = rates_of(attempts)
 
     notes = []
     if too_small:
@@ -55,7 +62,7 @@ def report_card(attempts: Attempts, tested: Dataset, gallery: Dataset, target_fp
         )
     if not len(mated):
         notes.append("Nobody has a second photo to hold out, so identification could not be measured.")
-    if accepted["low"] > target_fpir:
+    if rates["strangers_accepted"]["low"] > target_fpir:
         notes.append(
             "More strangers were accepted than the target allows. Look for one person enrolled under two ids, "
             "or lower target_fpir."
@@ -75,13 +82,29 @@ def report_card(attempts: Attempts, tested: Dataset, gallery: Dataset, target_fp
         photos=photos,
         sampled=sampled,
         target_fpir=target_fpir,
-        rank1=rate(mated["rank"] == 1),
-        identified=rate(identified(mated)),
-        misnamed=rate(mated["accepted"] & (mated["rank"] > 1)),
-        strangers_accepted=accepted,
+        rank1=rates["rank1"],
+        identified=rates["identified"],
+        misnamed=rates["misnamed"],
+        strangers_accepted=rates["strangers_accepted"],
         too_small=too_small,
         notes=notes,
     )
+
+
+def rates_of(attempts: Attempts) -> Rates:
+    """The four rates of a report card."""
+    mated, strangers = attempts[attempts["mated"]], attempts[~attempts["mated"]]
+    return Rates(
+        rank1=rate(mated["rank"] == 1),
+        identified=rate(identified(mated)),
+        misnamed=rate(mated["accepted"] & (mated["rank"] > 1)),
+        strangers_accepted=rate(strangers["accepted"]),
+    )
+
+
+def interval(measured: Rate) -> str:
+    """Format a rate's 95% interval."""
+    return f"{measured['low']:.1%} to {measured['high']:.1%}"
 
 
 def percent(measured: Rate) -> str:

@@ -110,3 +110,22 @@ def test_a_refusal_names_its_cause_and_writes_nothing(run, tmp_path, options, co
 @pytest.mark.parametrize("target", ["0", "0.5", "nan"])
 def test_the_target_must_be_one_a_gallery_could_have(run, tmp_path, target):
     assert run(tmp_path, "--target-fpir", target).exit_code == 2
+
+
+def test_rates_by_group_count_each_persons_probes_and_keep_text_as_text(run, tmp_path):
+    folder = fill(tmp_path / "staff", [2, 2, 3, 3, 3, 2])
+    rows = [f"person {person};{'day' if person < 2 else AWKWARD}" for person in range(5)]
+    (tmp_path / "groups.csv").write_text("\r\n".join(["ID;Shift", *rows]), encoding="utf-8-sig")
+    result = run(folder, "-m", "template", "--groups", "groups.csv")
+    assert result.exit_code == 0, result.output
+
+    legible, page = AWKWARD.replace("\x1b", "\\x1b"), Page(tmp_path / "facegate-report.html")
+    counts = {
+        each["value"]: (each["people"], each["identified"]["of"], each["strangers_accepted"]["of"])
+        for each in findings(tmp_path)["groups"]
+    }
+    assert counts == {"day": (2, 4, 4), legible: (3, 9, 9)}
+    for text in (result.stdout, page.text):
+        assert f"Shift: {legible}" in text
+        assert 'in no group: 1, such as "person 5"' in text
+    assert "img" not in page.tags

@@ -8,12 +8,14 @@ from pydantic import TypeAdapter
 from scipy import stats
 
 from app.errors import Invalid
-from app.evaluation.auto import Trial, choose
+from app.evaluation.auto import Trial, choose, describe_with_auto, warning_about
 from app.evaluation.configuration import Configuration
+from app.evaluation.findings import RATES
 from app.evaluation.protocol import ATTEMPT
 from app.evaluation.report import rate, report_card
 from app.evaluation.training import Comparison, Recipe, Report, check, train
-from tests.recognition.galleries import dataset
+from app.recognition.methods import METHODS
+from tests.recognition.galleries import dataset, photos
 
 
 def run(gallery, target_fpir=0.01, **recipe):
@@ -35,7 +37,7 @@ def test_an_empty_request_on_a_tiny_gallery_keeps_the_templates_and_says_it_cann
 
 def test_the_report_card_counts_held_out_photos_and_people():
     trained = run(dataset([3] * 12), method="plsr")
-    counts = {name: (value["count"], value["of"]) for name, value in trained.report.items() if isinstance(value, dict)}
+    counts = {name: (trained.report[name]["count"], trained.report[name]["of"]) for name in RATES}
     assert counts == {"rank1": (36, 36), "identified": (36, 36), "misnamed": (0, 36), "strangers_accepted": (0, 36)}
     assert not trained.report["too_small"]
     assert "cannot confirm a rate of 0.01" in trained.report["notes"][0]
@@ -132,3 +134,38 @@ def test_ten_thousand_people_need_no_crops_and_no_photos_by_people_matrix():
     assert len(trained.recogniser.people) == 10_000
     assert trained.report["sampled"]
     assert "sample of 2,000 people" in trained.report["notes"][-1]
+
+
+def test_a_model_that_is_worse_than_the_templates_gets_a_warning():
+    gallery = dataset([3] * 6)  # too small for a full report card, but not for this
+    noisy = photos("gabor", gallery.labels, noise=30)
+    report = run(replace(gallery, load=lambda _features, rows: noisy[rows]), method="pcr", features="gabor").report
+    untrained = run(gallery, method="template").report
+    assert report["templates"] == untrained["templates"] == {name: untrained[name] for name in RATES}
+    assert "and plain templates 100.0%" in report["warning"]
+    assert untrained["warning"] is None
+    assert run(gallery, method="pcr").report["warning"] is None
+
+
+def test_a_model_that_cannot_be_compared_gets_a_warning():
+    assert "may be worse" in run(dataset([1] * 6), method="pcr").report["warning"]
+    assert run(dataset([1] * 6)).report["warning"] is None
+
+
+def test_accepting_more_strangers_is_worse_and_one_more_miss_is_not():
+    templates = trial(range(10)).attempts
+    assert "accepted 5 strangers" in warning_about(trial([], strangers_accepted=5).attempts, templates, 0.01)
+    assert warning_about(trial(range(11)).attempts, templates, 0.01) is None
+
+
+def test_a_report_card_from_before_the_comparison_is_still_valid():
+    old = trial([]).report
+    assert TypeAdapter(Report).validate_python(old) == old
+    assert not {"templates", "warning"} & set(old)
+
+
+def test_auto_is_described_with_the_methods():
+    *methods, auto = describe_with_auto()
+    assert [method["name"] for method in methods] == list(METHODS)
+    check(Recipe(auto["name"], params={each["name"]: each["default"] for each in auto["params"]}), np.array([2, 2]))
+    assert [each["name"] for each in auto["params"]] == ["budget_seconds"]

@@ -11,6 +11,8 @@ from app.evaluation.auto import Progress, compare
 from app.evaluation.configuration import Configuration
 from app.evaluation.dataset import Dataset
 from app.evaluation.findings import Findings, Skipped, results_of
+from app.evaluation.group_table import parse_groups
+from app.evaluation.groups import Group, results_by_group
 from app.services.search.loaded_model import features_of
 from app.services.state.gallery import prior_of
 from app.vision.face import Face, Pipeline
@@ -33,7 +35,7 @@ READING_SHARE = 0.4  # of the progress bar
 
 
 def parse_candidates(methods: Sequence[str]) -> list[Configuration]:
-    """From texts of the form `method[:features[:decision]]`."""
+    """Parse texts of the form `method[:features[:decision]]`. An empty list stands for every method."""
     candidates = []
     for text in methods or EVERY_METHOD:
         method, _, rest = text.partition(":")
@@ -51,15 +53,21 @@ def evaluate_folder(
     target_fpir: float,
     progress: Progress,
     cropped: bool = False,
+    groups_csv: bytes | None = None,
 ) -> Findings:
-    dataset, skipped = _read(folder, pipeline, cropped, lambda done, doing: progress(done * READING_SHARE, doing))
+    """Cross-validate `candidates` on the photos in `folder`. With `groups_csv`, also give the rates by group."""
+    people = sorted(path for path in folder.iterdir() if path.is_dir() and not path.name.startswith("."))
+    table = None if groups_csv is None else parse_groups(groups_csv, [person.name for person in people])
+    dataset, skipped = _read(
+        folder, people, pipeline, cropped, lambda done, doing: progress(done * READING_SHARE, doing)
+    )
     contest = compare(
         candidates,
         dataset,
         target_fpir,
         lambda done, doing: progress(READING_SHARE + done * (1 - READING_SHARE), doing),
     )
-    return Findings(
+    findings = Findings(
         folder=_legible(folder.resolve().name),
         pipeline=pipeline.name,
         target_fpir=target_fpir,
@@ -68,10 +76,17 @@ def evaluate_folder(
         skipped=skipped,
         results=results_of(contest),
     )
+    if table:
+        groups = [Group(_legible(group.column), _legible(group.value), group.labels) for group in table.groups]
+        findings["groups"] = results_by_group(contest.winner.attempts, contest.probe_labels, groups)
+        findings["group_notes"] = [_legible(note) for note in table.notes]
+    return findings
 
 
-def _read(folder: Path, pipeline: Pipeline, cropped: bool, progress: Progress) -> tuple[Dataset, list[Skipped]]:
-    files = _files_by_person(folder)
+def _read(
+    folder: Path, people: list[Path], pipeline: Pipeline, cropped: bool, progress: Progress
+) -> tuple[Dataset, list[Skipped]]:
+    files = _files_by_person(folder, people)
     labels, faces, skipped = [], [], []
     seen: set[bytes] = set()
     for done, (label, file) in enumerate(files):
@@ -92,8 +107,7 @@ def _read(folder: Path, pipeline: Pipeline, cropped: bool, progress: Progress) -
     return Dataset(np.array(labels), vectors, prior, lambda features, rows: features_of(crops[rows], features)), skipped
 
 
-def _files_by_person(folder: Path) -> list[tuple[int, Path]]:
-    people = sorted(path for path in folder.iterdir() if path.is_dir())
+def _files_by_person(folder: Path, people: list[Path]) -> list[tuple[int, Path]]:
     return [
         (label, file)
         for label, person in enumerate(people)
@@ -118,5 +132,5 @@ def _face(file: Path, pipeline: Pipeline, cropped: bool, seen: set[bytes]) -> Fa
 
 
 def _legible(name: str) -> str:
-    """A file's name may hold a terminal's escape codes, or bytes that are no text at all."""
+    """Escape what cannot be printed, such as terminal codes or undecodable bytes in a name."""
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in name)
