@@ -2,11 +2,8 @@
 
 import json
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta
-from functools import cached_property
-from ssl import SSLContext, create_default_context
+from datetime import timedelta
 from typing import Any
 
 import httpx
@@ -16,20 +13,16 @@ from standardwebhooks.webhooks import Webhook as Signer
 from app.errors import Invalid
 from app.services.activity.events import ALL_EVENTS, to_event
 from app.services.activity.webhooks import change_webhook
-from app.services.common.addresses import parse_url, permitted_addresses
+from app.services.common.addresses import parse_url
 from app.services.common.background import logging_failures
 from app.services.common.callers import SERVICE
+from app.services.common.outgoing import HttpClient, TooLate, UnknownHost
 from app.storage.database import Database
 from app.storage.tables import deliveries, events, now, webhooks
 
-TIMEOUT_SECONDS = 5.0
 CLAIM = timedelta(seconds=30)  # after this, a message whose sender died is sent again
 MAX_BACK_OFF_SECONDS = 3600
 NOT_SENT = "not sent"
-
-
-class _TooLate(Exception):
-    """The message expired before its first byte was sent."""
 
 
 def _is_due(moment: object) -> Any:
@@ -88,34 +81,21 @@ class Dispatcher:
             "webhook-timestamp": str(int(sent_at.timestamp())),
             "webhook-signature": signer.sign(message.message_id, sent_at, body),
         }
-        url, outcome = parse_url(self.database.cipher.open(webhook.address).decode()), "unknown host"
+        url = parse_url(self.database.cipher.open(webhook.address).decode())
+        request = httpx.Request("POST", url, headers=headers, content=body)
+        if url.userinfo:
+            request = next(httpx.BasicAuth(url.username, url.password).auth_flow(request))
         try:
-            for address in permitted_addresses(url):
-                try:
-                    return self._post(url, address, headers, body, message.expires_at)
-                except (httpx.ConnectError, httpx.ConnectTimeout) as error:
-                    outcome = type(error).__name__
-        except _TooLate:
+            with HttpClient(deadline=message.expires_at) as client:
+                return client.send(request).status_code  # the reply's body is never read
+        except TooLate:
             return NOT_SENT
+        except UnknownHost:
+            return "unknown host"
         except Invalid as refusal:
             return refusal.code
         except httpx.HTTPError as error:
             return type(error).__name__
-        return outcome
-
-    def _post(self, url: httpx.URL, address: str, headers: dict[str, str], body: str, expires_at: datetime) -> int:
-        """To the address that was checked, with no proxy and no redirect. The reply's body is never read."""
-        with (
-            httpx.Client(verify=self._tls, trust_env=False, timeout=TIMEOUT_SECONDS) as client,
-            client.stream(
-                "POST",
-                url.copy_with(host=address),
-                content=body,
-                headers=headers | {"host": url.netloc.decode()},
-                extensions={"sni_hostname": url.raw_host.decode(), "trace": _stopping_at(expires_at)},
-            ) as reply,
-        ):
-            return reply.status_code
 
     def _record(self, message: Any, outcome: int | str) -> None:
         values: dict[str, object] = {"outcome": f"HTTP {outcome}" if isinstance(outcome, int) else outcome}
@@ -132,17 +112,3 @@ class Dispatcher:
             connection.execute(
                 update(deliveries).where(deliveries.c.id == message.id).values(due_at=retry_at, **values)
             )
-
-    @cached_property
-    def _tls(self) -> SSLContext:
-        return create_default_context()  # the system's authorities, which is where a site puts its own
-
-
-def _stopping_at(expires_at: datetime) -> Callable[[str, Any], None]:
-    """Looking up and connecting take time, so expiry is checked at the last moment before the first byte."""
-
-    def trace(step: str, _info: Any) -> None:
-        if step.endswith("send_request_headers.started") and now() >= expires_at:
-            raise _TooLate
-
-    return trace

@@ -1,0 +1,149 @@
+"""Connections to webhooks, cameras and relays: only to addresses that passed the guard, with no proxy or redirect."""
+
+import socket
+import ssl
+import struct
+import threading
+from contextlib import suppress
+from datetime import datetime
+from functools import cache
+from typing import Any, Self
+
+import httpx
+
+from app.services.common.addresses import permitted_addresses
+from app.storage.tables import now
+
+TIMEOUT_SECONDS = 5.0
+_MAX_CHALLENGE_BYTES = 64 * 1024
+_DISCARD_UNSENT = struct.pack("ii", 1, 0)  # SO_LINGER, on, for no time
+
+
+class UnknownHost(Exception):
+    """The host's name does not resolve."""
+
+
+class TooLate(Exception):
+    """The deadline passed before the request was sent."""
+
+
+@cache
+def tls_context() -> ssl.SSLContext:
+    """Trusts the system's certificate authorities, which is where a site adds its own."""
+    return ssl.create_default_context()
+
+
+def is_untrusted(error: BaseException | None) -> bool:
+    """Whether `error` was caused by a certificate that cannot be verified."""
+    while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    return error is not None
+
+
+def resolve(url: httpx.URL) -> list[str]:
+    """The addresses to connect to. Raises UnknownHost, or Invalid if one is forbidden."""
+    if addresses := permitted_addresses(url):
+        return addresses
+    raise UnknownHost
+
+
+def read_at_most(reply: httpx.Response, limit: int) -> bytes:
+    """The body of `reply`, cut after `limit` bytes. The reply is then closed."""
+    body = bytearray()
+    for chunk in reply.iter_raw():
+        body += chunk
+        if len(body) >= limit:
+            break
+    reply.close()
+    return bytes(body[:limit])
+
+
+class HttpClient:
+    """Sends requests to one host. `credentials` are sent only if it asks, as Basic or Digest.
+
+    Nothing is sent after `deadline`. Use it in one thread; only `abort` may be called from another.
+    """
+
+    def __init__(self, credentials: tuple[str, str] | None = None, deadline: datetime | None = None) -> None:
+        self._credentials, self._deadline = credentials, deadline
+        self._auth = httpx.Auth()
+        self._transport = httpx.HTTPTransport(verify=tls_context(), trust_env=False)
+        self._addresses: list[str] = []
+        self._socket: socket.socket | None = None  # a duplicate, which stays usable once TLS wraps the original
+        self._aborted = False
+        self._lock = threading.Lock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._transport.close()
+        self._hold(None)
+
+    def send(self, request: httpx.Request) -> httpx.Response:
+        """The reply, with its body unread. Raises UnknownHost, TooLate, Invalid or `httpx.HTTPError`."""
+        request.headers.setdefault("user-agent", "Facegate")
+        reply = self._send_once(next(self._auth.auth_flow(request)))
+        if reply.status_code != 401 or self._credentials is None:
+            return reply
+        read_at_most(reply, _MAX_CHALLENGE_BYTES)
+        return self._send_once(self._answer(reply, request, self._credentials))
+
+    def abort(self) -> None:
+        """End the current request at once, and refuse further ones. Bytes not yet delivered are discarded."""
+        with self._lock, suppress(OSError):
+            self._aborted = True
+            if self._socket:
+                self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, _DISCARD_UNSENT)
+                self._socket.shutdown(socket.SHUT_RDWR)
+
+    def _answer(self, challenge: httpx.Response, request: httpx.Request, credentials: tuple[str, str]) -> httpx.Request:
+        offers = challenge.headers.get_list("www-authenticate")
+        if not any(offer.lower().startswith("digest ") for offer in offers):
+            self._auth = httpx.BasicAuth(*credentials)
+            return next(self._auth.auth_flow(request))
+        self._auth = httpx.DigestAuth(*credentials)
+        flow = self._auth.auth_flow(request)
+        challenge.request = next(flow)
+        try:
+            return flow.send(challenge)
+        except (KeyError, ValueError, NotImplementedError):
+            raise httpx.RemoteProtocolError("The Digest challenge is malformed or not supported.") from None
+
+    def _send_once(self, request: httpx.Request) -> httpx.Response:
+        """Tries the next address only if no connection was made, so a request never arrives twice."""
+        self._addresses = self._addresses or resolve(request.url)
+        for address in self._addresses[:-1]:
+            with suppress(httpx.ConnectError, httpx.ConnectTimeout):
+                return self._send_to(address, request)
+        return self._send_to(self._addresses[-1], request)
+
+    def _send_to(self, address: str, request: httpx.Request) -> httpx.Response:
+        last_step = "send_request_body.started" if request.content else "send_request_headers.started"
+
+        def trace(step: str, info: dict[str, Any]) -> None:
+            if step.endswith("connect_tcp.complete"):
+                self._hold(info["return_value"].get_extra_info("socket").dup())
+            elif step.endswith(("connect_tcp.started", "send_request_headers.started", last_step)):
+                self._refuse_if_late()
+
+        extensions = {
+            "sni_hostname": request.url.raw_host.decode(),
+            "timeout": httpx.Timeout(TIMEOUT_SECONDS).as_dict(),
+            "trace": trace,
+        }
+        url = request.url.copy_with(host=address)
+        pinned = httpx.Request(
+            request.method, url, headers=request.headers, stream=request.stream, extensions=extensions
+        )
+        return self._transport.handle_request(pinned)
+
+    def _refuse_if_late(self) -> None:
+        if self._aborted or (self._deadline and now() >= self._deadline):
+            raise TooLate
+
+    def _hold(self, duplicate: socket.socket | None) -> None:
+        with self._lock:
+            if self._socket:
+                self._socket.close()
+            self._socket = duplicate

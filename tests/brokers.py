@@ -1,0 +1,73 @@
+"""A real MQTT broker, and a client that records what it sends."""
+
+import getpass
+import json
+import subprocess
+import threading
+
+from paho.mqtt.client import CallbackAPIVersion, Client
+
+from tests.programs import Program, find_program
+from tests.servers import PATIENCE_SECONDS, eventually
+
+USER, PASSWORD = "facegate", "broker-secret"
+
+
+class Mosquitto(Program):
+    name, file_name = "mosquitto", "mosquitto.conf"
+
+    @property
+    def url(self):
+        return f"mqtt://{USER}:{PASSWORD}@127.0.0.1:{self.port}"
+
+    def arguments(self):
+        return ["-c", self.file_name]
+
+    def configuration(self):
+        passwords = self.folder / "passwords"
+        if not passwords.exists():
+            subprocess.run([find_program("mosquitto_passwd"), "-b", "-c", passwords, USER, PASSWORD], check=True)
+        return f"listener {self.port} 127.0.0.1\npassword_file {passwords}\nuser {getpass.getuser()}\n"
+
+
+class Listener:
+    """Subscribes to every topic. On entry it has received all that the broker retains."""
+
+    def __init__(self, broker):
+        self.messages, self._marks = [], threading.Semaphore(0)
+        self._client = Client(CallbackAPIVersion.VERSION2)
+        self._client.username_pw_set(USER, PASSWORD)
+        self._client.on_connect = lambda client, *_: client.subscribe("#")
+        self._client.on_subscribe = lambda *_: self._marks.release()
+        self._client.on_message = self._on_message
+        self._client.connect("127.0.0.1", broker.port)
+
+    def __enter__(self):
+        self._client.loop_start()
+        assert self._marks.acquire(timeout=PATIENCE_SECONDS)
+        self.catch_up()
+        return self
+
+    def __exit__(self, *_):
+        self._client.disconnect()
+        self._client.loop_stop()
+
+    def publish(self, topic, payload):
+        self._client.publish(topic, payload)
+
+    def catch_up(self):
+        """Wait for everything that the broker has accepted so far."""
+        self.publish(f"mark/{id(self)}", "")
+        assert self._marks.acquire(timeout=PATIENCE_SECONDS)
+
+    def payloads(self, topic):
+        return [message.payload.decode() for message in list(self.messages) if message.topic == topic]
+
+    def await_json(self, topic):
+        return json.loads(eventually(lambda: self.payloads(topic))[-1])
+
+    def _on_message(self, _client, _data, message):
+        if message.topic == f"mark/{id(self)}":
+            self._marks.release()
+        elif not message.topic.startswith("mark/"):
+            self.messages.append(message)
