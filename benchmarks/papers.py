@@ -17,8 +17,8 @@ from numpy.typing import NDArray
 from app.evaluation.configuration import Configuration
 from app.recognition.arrays import Labels, Samples, nth_photo, unit_rows
 from app.vision.features import gabor
-from app.vision.pipelines import Pipelines
-from app.vision.population import population
+from app.vision.networks.pipelines import Pipelines
+from app.vision.networks.population import population
 
 SHARED = Path(os.environ.get("FACEGATE_TEST_DATA", Path(__file__).parents[2] / "shared"))
 PHOTOS_EACH = range(1, 6)

@@ -21,7 +21,7 @@ import psutil
 from app.recognition.decision import centred
 from app.services.search.index import Index
 from app.services.state.gallery import prior_of
-from app.vision.pipelines import Pipelines
+from app.vision.networks.pipelines import Pipelines
 from benchmarks.frames import PEOPLE, enrol_lfw, identify_all, lfw_people, visitors
 from benchmarks.synthetic import Crowd, add_people, stored_templates
 from tests.durability.consistency import database_of

@@ -46,8 +46,8 @@ def evaluate(
     from app.recognition.decision import MAX_TARGET_FPIR, MIN_TARGET_FPIR
     from app.services.models.folder_evaluation import evaluate_folder, parse_candidates
     from app.settings import Settings
-    from app.vision.pipelines import Pipelines
-    from app.vision.population import population
+    from app.vision.networks.pipelines import Pipelines
+    from app.vision.networks.population import population
 
     if target_fpir is not None and not MIN_TARGET_FPIR <= target_fpir <= MAX_TARGET_FPIR:
         raise typer.BadParameter(f"--target-fpir must lie between {MIN_TARGET_FPIR:g} and {MAX_TARGET_FPIR:g}.")
