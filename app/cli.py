@@ -7,7 +7,7 @@ import sys
 import typer
 from pydantic import ValidationError
 
-from app.commands import bulk_import, evaluate, identify, maintenance, serve, status, train
+from app.commands import bulk_import, calibrate, evaluate, identify, maintenance, serve, status, train
 from app.commands.terminal import legible
 from app.errors import FacegateError
 from app.settings import ONE_THREAD_EACH
@@ -25,7 +25,8 @@ for request in (identify.identify, train.train, status.status):
     cli.command(rich_help_panel="Use a running server")(request)
 for chore in (maintenance.weights, maintenance.admin_key, maintenance.backup, maintenance.restore, maintenance.compact):
     cli.command(rich_help_panel="Look after its data")(chore)
-cli.command(rich_help_panel="Measure")(evaluate.evaluate)
+for measurement in (evaluate.evaluate, calibrate.calibrate):
+    cli.command(rich_help_panel="Measure")(measurement)
 
 
 def main() -> None:

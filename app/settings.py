@@ -24,8 +24,10 @@ class Settings(BaseSettings):
     data_dir: Path = Field(default_factory=lambda: user_data_path("facegate", appauthor=False))
     database_url: SecretStr | None = None
     weights_dir: Path | None = None
+    networks_dir: Path | None = None
     admin_key: SecretStr | None = None
     encryption_key: SecretStr | None = None
+    mqtt_url: SecretStr | None = None
 
     concurrency: int = Field(default_factory=lambda: min(_usable_cores(), 8), ge=1, le=256)
     runtime: Literal["auto", "onnxruntime"] = "auto"
@@ -47,6 +49,10 @@ class Settings(BaseSettings):
     @property
     def download_dir(self) -> Path:
         return self.data_dir / "weights"
+
+    @property
+    def added_networks_dir(self) -> Path:
+        return self.networks_dir or self.data_dir / "networks"
 
     @property
     def admin_key_file(self) -> Path:

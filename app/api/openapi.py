@@ -11,7 +11,8 @@ from app.api.problems import MEDIA_TYPE, Problem
 
 DESCRIPTION = """Enrol people, train a model and identify a photo: the answer is a person, or "unknown".
 
-Every route under `/v1` needs a key. There is no liveness check: a good photograph of an enrolled person is accepted."""
+Every route under `/v1` needs a key.
+Unless a gallery enforces `liveness`, a photograph of an enrolled person matches."""
 
 _BINARY = {"type": "string", "format": "binary"}
 _BASE64 = {"type": "string", "contentEncoding": "base64", "examples": ["data:image/jpeg;base64,/9j/4AAQ..."]}

@@ -18,7 +18,7 @@ _A_CLAIM = "To check an id or a badge as well as the face, send `subject` or `ba
 _ABOUT_FACES = {
     **dict.fromkeys(("subject", "badge", "id", "userid"), _A_CLAIM),
     **dict.fromkeys(("active", "valid_from", "valid_until", "erase_after", "consent"), _ON_THE_RECORD),
-    **dict.fromkeys(("threshold", "target_fpir", "pipeline"), _ON_THE_GALLERY),
+    **dict.fromkeys(("threshold", "target_fpir", "pipeline", "liveness"), _ON_THE_GALLERY),
     **dict.fromkeys(("dry_run", "max_faces", "rotate"), "It is an option of POST /v1/identify and POST /v1/verify."),
     **dict.fromkeys(("top_k", "model"), "It is an option of POST /v1/identify."),
     "force": "It is an option of POST /v1/enroll.",

@@ -12,14 +12,25 @@ from app.errors import Unavailable
 from app.settings import Settings
 
 
-def weights(folder: Annotated[Path | None, typer.Argument(help="By default, where the service looks.")] = None) -> None:
-    """Download and check the neural pipeline's weights, for this machine or to carry to an offline one."""
-    from app.vision.weights import download
+def weights(
+    folder: Annotated[Path | None, typer.Argument(help="By default, where the service looks.")] = None,
+    network: Annotated[str | None, typer.Option(help="Download this optional network instead: auraface.")] = None,
+) -> None:
+    """Download and check the weights for recognition and liveness, for this machine or for an offline one."""
+    from app.vision.networks.weights import download_liveness, download_network, download_recognition
 
     settings = Settings()
+    if network:
+        file = download_network(network, folder or settings.added_networks_dir)
+        print(f"The network is in {file}. Before a gallery can use it, run `facegate calibrate {network}`.")
+        return
     folder = folder or settings.weights_dir or settings.download_dir
-    download(folder)
+    download_recognition(folder)
     print(f"The weights are in {folder}. Offline, point FACEGATE_WEIGHTS_DIR at a copy of that folder.")
+    try:
+        download_liveness(folder)
+    except Unavailable as error:
+        typer.echo(f"facegate: liveness cannot be checked until its file is there too. {error.detail}", err=True)
 
 
 def admin_key(name: Annotated[str, typer.Option(help="Shown in the list of keys.")] = "recovery") -> None:

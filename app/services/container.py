@@ -16,6 +16,7 @@ from app.services.common.background import repeat
 from app.services.common.metrics import Metrics
 from app.services.gallery.examinations import Examinations
 from app.services.gallery.galleries import CLASSIC_NOTICE, Galleries
+from app.services.gallery.liveness_counts import LivenessLog
 from app.services.gallery.score_spread import ScoreSpread
 from app.services.housekeeping import Housekeeping
 from app.services.identify.identification import Identification
@@ -32,7 +33,7 @@ from app.services.work.runner import JobRunner
 from app.settings import Settings
 from app.storage.migrate import setup_transaction
 from app.storage.opening import open_database
-from app.vision.pipelines import HOW_TO_UPGRADE
+from app.vision.networks.pipelines import HOW_TO_UPGRADE
 
 log = logging.getLogger(__name__)
 
@@ -60,12 +61,13 @@ class Services:
         self.identification = Identification(database, cache, pipelines, self.metrics)
         self.jobs = Jobs(database)
         self.keys = Keys(database, settings)
+        self.liveness_log = LivenessLog(database)
         self.photos = Photos(database)
         self.registry = Registry(database)
         self.score_spread = ScoreSpread(database, cache)
         self.subjects = Subjects(database)
         self.webhooks = Webhooks(database)
-        self.housekeeping = Housekeeping(database, settings, self.erasure, self.events)
+        self.housekeeping = Housekeeping(database, settings, self.erasure, self.events, self.galleries)
 
         with setup_transaction(database) as connection:
             ensure_default_gallery(connection)
@@ -106,6 +108,7 @@ class Services:
             yield
         finally:
             self.stopping.set()
+            self.pipelines.close()
             for thread in threads:
                 thread.join(timeout=5)
             self.database.close()

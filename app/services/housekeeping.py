@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from app.services.activity.events import Events
+from app.services.gallery.galleries import Galleries
 from app.services.people.erasure import Erasure
 from app.settings import Settings
 from app.storage import scratch, scrubbing
@@ -17,9 +18,11 @@ class Housekeeping:
     settings: Settings
     erasure: Erasure
     events: Events
+    galleries: Galleries
 
     def run(self) -> None:
         self.erasure.purge()
+        self.galleries.upgrade_waiting()
         scratch.sweep(self.database, self.settings.data_dir)
         if days := self.settings.event_retention_days:
             self.events.forget_before(now() - timedelta(days=days))

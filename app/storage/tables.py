@@ -82,6 +82,9 @@ galleries = _numbered(
     Column("name", Text, nullable=False, unique=True),
     Column("pipeline", Text),
     Column("target_fpir", Double),
+    Column("liveness", Text, nullable=False, default="off"),
+    # Classic only because the weights had not arrived. It moves to neural when they do.
+    Column("awaits_weights", Boolean, nullable=False, default=False),
     # Counts changes to faces. A cache catches up by reading what is newer than its own revision...
     Column("revision", BigInteger, nullable=False, default=0),
     # ...unless this token changed, which tells it to start again.

@@ -8,10 +8,11 @@ from fastapi.responses import JSONResponse
 
 from app.api.guard import Admin, Enroller, Facegate
 from app.api.routes.common import Wait, guarded_router, wait_for
-from app.services.common.fields import GalleryName
+from app.services.common.fields import GalleryName, Moment
 from app.services.common.paging import Page, Paging
 from app.services.gallery.examinations import Examination
-from app.services.gallery.galleries import GalleryChange, GalleryRecord, NewGallery
+from app.services.gallery.galleries import GalleryChange, GalleryRecord, NewGallery, PipelineRecord
+from app.services.gallery.liveness_counts import LivenessCounts
 from app.services.gallery.score_spread import Spread
 from app.services.work.jobs import Job
 
@@ -81,3 +82,20 @@ async def examine_gallery(caller: Admin, services: Facegate, name: Name, wait: W
 def read_examination(caller: Admin, services: Facegate, name: Name) -> Examination:
     """The findings of the latest examination, each with what to do."""
     return services.examinations.latest(caller, name)
+
+
+@router.get("/galleries/{name}/liveness")
+def read_liveness(
+    caller: Admin,
+    services: Facegate,
+    name: Name,
+    since: Annotated[Moment | None, Query(description="By default, seven days ago.")] = None,
+) -> LivenessCounts:
+    """What the liveness check has seen, and how many matches `enforce` would have refused."""
+    return services.liveness_log.counts(caller, name, since)
+
+
+@router.get("/pipelines")
+def list_pipelines(_caller: Admin, services: Facegate) -> list[PipelineRecord]:
+    """The built-in pipelines and the added networks, and whether a gallery can use each."""
+    return services.galleries.pipelines_on_offer()

@@ -7,7 +7,8 @@ from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from app.services.common.decisions import Decision
+from app.services.common.decisions import Decision, LivenessMode
+from app.vision.liveness import LivenessResult
 
 Type = Literal[
     "recognition.match",
@@ -15,6 +16,7 @@ Type = Literal[
     "recognition.denied",
     "recognition.low_quality",
     "recognition.no_face",
+    "recognition.spoof",
     "subject.created",
     "subject.enrolled",
     "subject.updated",
@@ -49,9 +51,10 @@ class NoDetails(TypedDict):
 
 
 class RecognitionDetails(TypedDict):
-    """One face was decided on."""
+    """One face was decided on. `liveness` is there unless the gallery has it off."""
 
     mode: Literal["identify", "verify"]
+    liveness: NotRequired[LivenessResult]
 
 
 class TriedDetails(TypedDict):
@@ -93,6 +96,7 @@ class GalleryDetails(TypedDict, total=False):
 
     pipeline: str | None
     target_fpir: float | None
+    liveness: LivenessMode
 
 
 class JobDetails(TypedDict):
@@ -123,6 +127,7 @@ DETAILS: dict[Type, type] = {
     "recognition.denied": RecognitionDetails,
     "recognition.low_quality": RecognitionDetails,
     "recognition.no_face": RecognitionDetails,
+    "recognition.spoof": RecognitionDetails,
     "subject.created": NoDetails,
     "subject.enrolled": EnrolledDetails,
     "subject.updated": SubjectUpdatedDetails,

@@ -37,6 +37,11 @@ class Record(BaseModel):
     )
 
 
+def is_none(value: object) -> bool:
+    """For `Field(exclude_if=...)`, which leaves the field out of an answer."""
+    return value is None
+
+
 def _line(text: str, limit: int = 200) -> str:
     text = unicodedata.normalize("NFC", text).strip()
     if len(text) > limit:  # normalising can lengthen it

@@ -6,6 +6,7 @@ from typing import get_args
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
 from app.services.common.decisions import Decision
+from app.vision.liveness import Liveness, LivenessResult
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
@@ -24,6 +25,9 @@ class Metrics:
         self._decisions = Counter("facegate_decisions", "Faces decided on.", ["decision"], registry=registry)
         for decision in get_args(Decision):
             self._decisions.labels(decision)  # so that a rate exists before the first one
+        self._liveness = Counter("facegate_liveness", "Faces checked for liveness.", ["result"], registry=registry)
+        for result in get_args(LivenessResult):
+            self._liveness.labels(result)
 
     def observe_stages(self, seconds: Mapping[str, float]) -> None:
         for stage, spent in seconds.items():
@@ -35,3 +39,7 @@ class Metrics:
     def count_decisions(self, decisions: Iterable[Decision]) -> None:
         for decision in decisions:
             self._decisions.labels(decision).inc()
+
+    def count_liveness(self, checks: Iterable[Liveness | None]) -> None:
+        for check in filter(None, checks):
+            self._liveness.labels(check.result).inc()

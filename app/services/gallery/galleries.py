@@ -7,32 +7,44 @@ from datetime import datetime
 from pydantic import Field
 from sqlalchemy import Connection, exc, select
 
-from app.errors import Conflict, NotFound
+from app.errors import Conflict, FacegateError, Invalid, NotFound
 from app.services.activity import audit
 from app.services.activity.event_types import GalleryDetails
-from app.services.common.callers import Caller
+from app.services.common.callers import SERVICE, Caller
+from app.services.common.decisions import LivenessMode
 from app.services.common.fields import GalleryName, Input, Record, TargetFpir
 from app.services.common.paging import Page, Paging, page
-from app.services.search.cache import Cache
+from app.services.gallery.score_spread import response_threshold
+from app.services.search.cache import Cache, View
 from app.services.state.gallery import Gallery, find_gallery, insert_gallery, lock_gallery, new_epoch, set_gallery
+from app.services.state.networks import serving_pipeline, usable_pipeline
 from app.services.work.jobs import UNFINISHED, cancel, submit
 from app.storage.database import Database
 from app.storage.tables import galleries, jobs
 from app.vision.face import PipelineName
-from app.vision.pipelines import Pipelines
+from app.vision.networks.pipelines import Pipelines
 
 CLASSIC_NOTICE = "The classic pipeline suits only frontal faces, one camera and steady light."
 
 
 class GalleryChange(Input):
     pipeline: PipelineName | None = Field(None, examples=["neural"])
-    """Left out at creation, it is pinned by the first photo: neural if the weights can be had."""
+    """`neural`, `classic` or an added network. If left out, the first photo pins `neural`, given its weights."""
     target_fpir: TargetFpir | None = Field(None, examples=[0.001])
     """How often one attempt by a stranger may be accepted. Null is the pipeline's default."""
+    liveness: LivenessMode = "off"
+    """`observe` checks and records. `enforce` also refuses a face that is not live."""
 
 
 class NewGallery(GalleryChange):
     name: GalleryName = Field(examples=["head-office"])
+
+
+class PipelineRecord(Record):
+    name: str
+    available: bool
+    problem: str | None
+    """Why no gallery can use it, and what to do."""
 
 
 class GalleryRecord(Record):
@@ -43,8 +55,12 @@ class GalleryRecord(Record):
     notice: str | None
     """What an operator should know about the pipeline."""
     target_fpir: float
+    liveness: LivenessMode = "off"
     threshold: float
+    """The least that identify uses. It is higher for a face in a crowd of look-alikes."""
     verify_threshold: float
+    response_threshold: float | None = None
+    """Set if the active model decides by the response rule. It then needs this and `verify_threshold`."""
     subjects: int
     photos: int
     revision: int
@@ -78,17 +94,20 @@ class Galleries:
 
     def create(self, caller: Caller, new: NewGallery) -> GalleryRecord:
         caller.require_every_gallery()
-        self._require_available(new.pipeline)
+        self._check(new)
         with self.database.write() as connection:
             try:
-                insert_gallery(connection, new.name, pipeline=new.pipeline, target_fpir=new.target_fpir)
+                insert_gallery(
+                    connection, new.name, pipeline=new.pipeline, target_fpir=new.target_fpir, liveness=new.liveness
+                )
             except exc.IntegrityError:
                 raise Conflict("gallery_exists", f"There is a gallery named {new.name} already.") from None
-            details = GalleryDetails(pipeline=new.pipeline, target_fpir=new.target_fpir)
+            details = GalleryDetails(pipeline=new.pipeline, target_fpir=new.target_fpir, liveness=new.liveness)
             audit.record(connection, caller, "gallery.created", find_gallery(connection, new.name), details=details)
         return self.get(caller, new.name)
 
     def update(self, caller: Caller, name: str, change: GalleryChange) -> GalleryRecord:
+        self._check(change, current=self.get(caller, name))
         with self.database.write() as connection:
             gallery = lock_gallery(connection, caller.gallery_for(name))
             if change.pipeline:
@@ -102,34 +121,85 @@ class Galleries:
                     gallery,
                     details=GalleryDetails(target_fpir=change.target_fpir),
                 )
+            if "liveness" in change.model_fields_set:
+                set_gallery(connection, gallery, liveness=change.liveness)
+                audit.record(
+                    connection, caller, "gallery.updated", gallery, details=GalleryDetails(liveness=change.liveness)
+                )
         return self.get(caller, name)
 
+    def pipelines_on_offer(self) -> list[PipelineRecord]:
+        problems = {name: self._problem_with(name) for name in self.pipelines.names()}
+        return [
+            PipelineRecord(name=name, available=not problem, problem=problem and problem.detail)
+            for name, problem in problems.items()
+        ]
+
+    def upgrade_waiting(self) -> None:
+        """Once the weights have arrived, move over the galleries that are classic only for lack of them."""
+        with self.database.read() as connection:
+            waiting = connection.scalars(select(galleries.c.name).where(galleries.c.awaits_weights)).all()
+        for name in [] if self.pipelines.neural_problem else waiting:
+            with suppress(NotFound), self.database.write() as connection:
+                if (gallery := lock_gallery(connection, name)).awaits_weights:
+                    self._change_pipeline(connection, SERVICE, gallery, "neural")
+
     def _change_pipeline(self, connection: Connection, caller: Caller, gallery: Gallery, wanted: PipelineName) -> None:
-        under_way = _pipeline_job(connection, gallery)
-        if wanted == gallery.pipeline:
-            cancel(connection, caller, gallery, jobs.c.kind == "reextract")
+        set_gallery(connection, gallery, awaits_weights=False)
+        request = connection.scalar(select(jobs.c.request).where(jobs.c.id == _pipeline_job(connection, gallery)))
+        if request and request["pipeline"] == wanted:
             return
-        self._require_available(wanted)
-        if not gallery.photo_count and not under_way:
+        cancel(connection, caller, gallery, jobs.c.kind == "reextract")
+        if wanted == gallery.pipeline:
+            return
+        if gallery.photo_count:
+            submit(connection, caller, gallery, "reextract", {"pipeline": wanted})
+        else:
             set_gallery(connection, gallery, pipeline=wanted, epoch=new_epoch())
             audit.record(connection, caller, "gallery.updated", gallery, details=GalleryDetails(pipeline=wanted))
-        elif not under_way:
-            submit(connection, caller, gallery, "reextract", {"pipeline": wanted})
 
-    def _require_available(self, pipeline: PipelineName | None) -> None:
-        if pipeline == "neural" and (problem := self.pipelines.neural_problem):
+    def _check(self, change: GalleryChange, current: GalleryRecord | None = None) -> None:
+        """Refuse a new pipeline or liveness mode that this server lacks the files for."""
+        if change.pipeline and change.pipeline != (current and current.pipeline):
+            if change.pipeline not in (names := self.pipelines.names()):
+                raise Invalid("invalid_request", f"pipeline: must be one of {', '.join(names)}.")
+            if error := self._problem_with(change.pipeline):
+                raise Conflict(error.code, error.detail)
+        if change.liveness not in ("off", current and current.liveness) and (
+            problem := self.pipelines.liveness_problem
+        ):
             raise Conflict("weights_missing", problem)
+
+    def _problem_with(self, pipeline: PipelineName) -> FacegateError | None:
+        with self.database.read() as connection:
+            try:
+                usable_pipeline(connection, self.pipelines, pipeline)
+            except FacegateError as error:
+                return error
+        return None
+
+    def _notice(self, view: View) -> str | None:
+        try:
+            serving_pipeline(self.pipelines, view.gallery, view.pipeline)
+        except FacegateError as error:
+            return error.detail
+        if view.pipeline != "classic":
+            return None
+        if view.gallery.awaits_weights:
+            return f"{CLASSIC_NOTICE} It moves to neural when the weights arrive. {self.pipelines.neural_problem or ''}"
+        return f"{CLASSIC_NOTICE} {self.pipelines.neural_problem or 'To upgrade, change its pipeline to neural.'}"
 
     def _record(self, connection: Connection, name: str) -> GalleryRecord:
         view = self.cache.view(connection, name)
-        gallery, problem = view.gallery, self.pipelines.neural_problem
-        upgrade = problem or f'To upgrade, PATCH /v1/galleries/{name} with {{"pipeline": "neural"}}.'
+        gallery = view.gallery
         return GalleryRecord(
             name=name,
             pipeline=view.pipeline,
             pinned=gallery.pipeline is not None,
-            notice=problem if view.pipeline == "neural" else f"{CLASSIC_NOTICE} {upgrade}",
+            notice=self._notice(view),
             target_fpir=view.target_fpir,
+            liveness=gallery.liveness,
+            response_threshold=response_threshold(view, view.target_fpir),
             threshold=view.threshold,
             verify_threshold=view.verify_threshold,
             subjects=gallery.subject_count,

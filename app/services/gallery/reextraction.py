@@ -10,20 +10,22 @@ from app.services.activity.event_types import GalleryDetails
 from app.services.common.callers import SERVICE
 from app.services.models.registry import erase_models
 from app.services.state.gallery import Gallery, new_epoch, set_gallery
+from app.services.state.networks import usable_pipeline
 from app.services.state.templates import refresh_templates, store_extraction
 from app.services.work.leases import Lease
 from app.storage import scrubbing
 from app.storage.cipher import Cipher
 from app.storage.tables import extractions, galleries, photos, subjects, templates
 from app.vision.face import Face, PipelineName, Portrait
-from app.vision.pipelines import Pipelines
+from app.vision.networks.pipelines import Pipelines
 
 BATCH = 32
 
 
 def reextract(lease: Lease, pipelines: Pipelines) -> None:
     job, cipher = lease.job(), lease.database.cipher
-    pipeline = pipelines.get(job.request["pipeline"])
+    with lease.database.read() as connection:
+        pipeline = usable_pipeline(connection, pipelines, job.request["pipeline"])
     last_id = done = 0
     while True:
         with lease.database.read() as connection:

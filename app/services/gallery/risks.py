@@ -2,22 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from statistics import NormalDist
 from typing import Literal
 
 import numpy as np
 import scipy
 from numpy.typing import NDArray
 
+from app.recognition.crowding import MEMBERS, CrowdDetector
 from app.recognition.decision import Strangers, Vectors
 
 Kind = Literal["duplicate", "look_alike", "unlike_photo", "crowd", "no_face"]
 Rows = NDArray[np.int64]
 
-NEIGHBOURS = 5
+NEIGHBOURS = 24
 EXHAUSTIVE_LIMIT = 50_000  # people; comparing every pair takes time in proportion to their square
 DUPLICATE_SDS = 1.0  # a pair this far above the threshold is more likely one person than two
-CROWD_SDS = 1.0  # how much closer than expected a crowded person's neighbours are
+LEAST_CROWDING = 0.25
 LEAST_CROWD = 3
 BATCH = 2048
 
@@ -75,19 +75,20 @@ def close_pairs(subject_ids: Rows, neighbours: Neighbours, strangers: Strangers,
     ]
 
 
-def crowds(subject_ids: Rows, neighbours: Neighbours, strangers: Strangers) -> list[Risk]:
-    """Groups of people who are much closer to each other than the gallery's strangers are, largest first."""
+def crowds(subject_ids: Rows, templates: Vectors, neighbours: Neighbours, detector: CrowdDetector) -> list[Risk]:
+    """Groups of people among whom the threshold is raised, largest first."""
     people = len(subject_ids)
     if people <= NEIGHBOURS:
         return []
-    # The middle neighbour, so that a second or third id of one person does not make a crowd.
-    middle = NEIGHBOURS // 2
-    expected = strangers.mean - strangers.sd * NormalDist().inv_cdf((middle + 0.5) / people)
-    close = neighbours.scores >= expected + CROWD_SDS * strangers.sd
-    crowded = close[:, middle]
-    row, rank = np.nonzero(close & crowded[:, None] & crowded[neighbours.rows])
-    links = scipy.sparse.coo_array((np.ones(len(row)), (row, neighbours.rows[row, rank])), shape=(people, people))
+    crowding = [
+        detector.crowding(own, own, templates[rows]) for own, rows in zip(templates, neighbours.rows, strict=True)
+    ]
+    crowded, closest = np.array(crowding) >= LEAST_CROWDING, neighbours.rows[:, :MEMBERS]
+    row, rank = np.nonzero(crowded[:, None] & crowded[closest])
+    links = scipy.sparse.coo_array((np.ones(len(row)), (row, closest[row, rank])), shape=(people, people))
     _, group_of = scipy.sparse.csgraph.connected_components(links, directed=False)
     sizes = np.bincount(group_of)
     groups = (group_of == group for group in np.argsort(-sizes, kind="stable") if sizes[group] >= LEAST_CROWD)
-    return [Risk("crowd", subject_ids[each].tolist(), float(neighbours.scores[each, middle].mean())) for each in groups]
+    return [
+        Risk("crowd", subject_ids[each].tolist(), float(neighbours.scores[each, :MEMBERS].mean())) for each in groups
+    ]

@@ -7,7 +7,7 @@ import numpy as np
 from app.recognition.decision import MAX_TARGET_FPIR, MIN_TARGET_FPIR, centred, unit
 from app.services.common.callers import Caller
 from app.services.common.fields import Record
-from app.services.search.cache import Cache
+from app.services.search.cache import Cache, View
 from app.services.state.templates import vectors_of
 from app.storage.database import Database
 
@@ -18,6 +18,9 @@ TARGETS = [float(f"{target:.2g}") for target in np.geomspace(MIN_TARGET_FPIR, MA
 class ThresholdAt(Record):
     target_fpir: float
     threshold: float
+    verify_threshold: float | None = None
+    response_threshold: float | None = None
+    """Set if the active model decides by the response rule."""
 
 
 class Spread(Record):
@@ -54,6 +57,18 @@ class ScoreSpread:
             strangers=np.histogram(pairs.clip(-1, 1), EDGES)[0].tolist(),
             same_person=np.histogram(np.clip(same_person, -1, 1), EDGES)[0].tolist(),
             thresholds=[
-                ThresholdAt(target_fpir=target, threshold=strangers.threshold(target, people)) for target in TARGETS
+                ThresholdAt(
+                    target_fpir=target,
+                    threshold=strangers.threshold(target, people),
+                    verify_threshold=strangers.threshold(target, 1),
+                    response_threshold=response_threshold(view, target),
+                )
+                for target in TARGETS
             ],
         )
+
+
+def response_threshold(view: View, target_fpir: float) -> float | None:
+    """The score that the active model needs at this target, if it decides by the response rule."""
+    recogniser = view.model.recogniser if view.model else None
+    return recogniser.response_threshold(target_fpir) if recogniser and recogniser.decision == "response" else None

@@ -6,10 +6,11 @@ from typing import Any
 from pydantic import Field
 
 from app.services.common.decisions import Decision
-from app.services.common.fields import GalleryName, Line, Options, Record, Rotation, RowId, SubjectId
+from app.services.common.fields import GalleryName, Line, Options, Record, Rotation, RowId, SubjectId, is_none
 from app.services.identify.matching import Reading, Standing, Verdict
 from app.services.search.loaded_model import LoadedModel
 from app.vision.face import Box, Flaw
+from app.vision.liveness import Liveness, LivenessResult
 
 MAX_FACES = 20
 
@@ -43,9 +44,18 @@ class VerifyOptions(ProbeOptions):
 
 class Candidate(Record):
     subject: str
+    name: str | None = None
     similarity: float
     score: float
     """On the scale of the model's own method."""
+
+
+class LivenessAnswer(Record):
+    result: LivenessResult
+    reason: Flaw | None = Field(None, exclude_if=is_none)
+    """Why it is `not_checkable`."""
+    score: float | None = Field(None, exclude_if=is_none)
+    """From 0 to 1 (live). Only admins see it."""
 
 
 class Outcome(Record):
@@ -57,6 +67,8 @@ class Outcome(Record):
     badge: str | None = Field(examples=["004217"])
     similarity: float | None = Field(examples=[0.71])
     """The cosine to the nominee's template. Unless the decision is `match`, only admins see it."""
+    liveness: LivenessAnswer | None = Field(None, exclude_if=is_none)
+    """Left out if the gallery has liveness off, or there is no face."""
 
 
 class FaceAnswer(Outcome):
@@ -66,6 +78,8 @@ class FaceAnswer(Outcome):
     reason: Flaw | None = Field(examples=[None])
     """Why the decision is `low_quality`."""
     candidates: list[Candidate]
+    threshold: float | None = Field(None, examples=[0.43])
+    """The one that this face was held to."""
 
 
 class ModelUsed(Record):
@@ -89,10 +103,11 @@ def to_answer(
     model: LoadedModel | None,
     *,
     show_scores: bool,
+    liveness: Sequence[Liveness | None] = (),
 ) -> Answer:
     """The answer for one photo. Without `show_scores`, only a match shows its similarity."""
 
-    def outcome(verdict: Verdict) -> dict[str, Any]:
+    def outcome(verdict: Verdict, checked: Liveness | None) -> dict[str, Any]:
         person = people[verdict.subject_id] if verdict.decision == "match" and verdict.subject_id else None
         return {
             "decision": verdict.decision,
@@ -101,21 +116,32 @@ def to_answer(
             "badge": person and person.badge,
             # The score of a miss would help an attacker to improve a fake.
             "similarity": verdict.similarity if person or show_scores else None,
+            "liveness": checked
+            and LivenessAnswer(
+                result=checked.result, reason=checked.reason, score=checked.score if show_scores else None
+            ),
         }
 
+    checks = liveness or [None] * len(verdicts)
     faces = [
         FaceAnswer(
-            **outcome(verdict),
+            **outcome(verdict, checked),
+            threshold=verdict.threshold,
             box=reading.face.box,
             confidence=reading.face.confidence,
-            reason=reading.face.flaw,
+            reason=reading.face.flaw or (checked.reason if checked and verdict.decision == "low_quality" else None),
             candidates=[
-                Candidate(subject=people[each.subject_id].external_id, similarity=each.similarity, score=each.score)
+                Candidate(
+                    subject=people[each.subject_id].external_id,
+                    name=people[each.subject_id].name,
+                    similarity=each.similarity,
+                    score=each.score,
+                )
                 for each in reading.candidates
                 if each.subject_id in people
             ],
         )
-        for reading, verdict in zip(readings, verdicts, strict=False)
+        for reading, verdict, checked in zip(readings, verdicts, checks, strict=False)
     ]
     used = ModelUsed(id=model.id, method=model.method) if model else ModelUsed(id=None, method="template")
-    return Answer(**outcome(verdicts[0]), threshold=verdicts[0].threshold, model=used, faces=faces)
+    return Answer(**outcome(verdicts[0], checks[0]), threshold=verdicts[0].threshold, model=used, faces=faces)

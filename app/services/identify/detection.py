@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from app.services.common.callers import Caller
 from app.services.identify.answers import MAX_FACES
 from app.services.state.gallery import find_gallery
+from app.services.state.networks import serving_pipeline
 from app.storage.database import Database
 from app.vision.face import Face
-from app.vision.pipelines import Pipelines
+from app.vision.networks.pipelines import Pipelines
 
 
 @dataclass(frozen=True)
@@ -19,4 +20,5 @@ class FaceFinding:
         """The faces in `image`. Nobody is matched, so no event is logged."""
         with self.database.read() as connection:
             gallery = find_gallery(connection, caller.gallery_for(None))
-        return self.pipelines.get(gallery.pipeline or self.pipelines.preferred).probe(image, max_faces=MAX_FACES)
+        pipeline = serving_pipeline(self.pipelines, gallery, gallery.pipeline or self.pipelines.preferred)
+        return pipeline.probe(image, max_faces=MAX_FACES)

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from time import perf_counter
+from itertools import zip_longest
 from typing import cast
 
 from sqlalchemy import Connection
@@ -12,16 +12,21 @@ from app.services.activity import audit
 from app.services.activity.event_types import RecognitionDetails, TriedDetails
 from app.services.common.callers import Caller
 from app.services.common.metrics import Metrics
+from app.services.common.stopwatch import timed
 from app.services.identify.answers import Answer, IdentifyOptions, ProbeOptions, VerifyOptions, to_answer
 from app.services.identify.matching import Verdict
+from app.services.identify.presence import check_liveness, enforced
 from app.services.identify.search import GalleryRebuilt, Search
 from app.services.models.registry import find_model, model_erased
 from app.services.search.cache import Cache, View
 from app.services.search.loaded_model import LoadedModel, load_model
+from app.services.state.networks import serving_pipeline
 from app.services.state.subject import find_badge, find_subject
 from app.storage.database import Database
 from app.vision.face import Timings
-from app.vision.pipelines import Pipelines
+from app.vision.imaging.picture import Picture
+from app.vision.liveness import Liveness
+from app.vision.networks.pipelines import Pipelines
 
 
 @dataclass(frozen=True)
@@ -52,28 +57,34 @@ class Identification:
                 return self.recognise(caller, Search(view, claimed=claimed), image, options)
 
     def recognise(self, caller: Caller, search: Search, image: bytes, options: ProbeOptions) -> Answer:
-        """The steps of both: decode, detect, describe, compare, decide, record."""
+        """The steps of both: decode, detect, describe, compare, check liveness, decide and record."""
         if options.dry_run:
             caller.require("admin", "`dry_run`")
         timings: Timings = {}
-        pipeline = self.pipelines.get(search.view.pipeline)
-        faces = pipeline.probe(
-            image, max_faces=options.max_faces, cropped=options.cropped, rotate=options.rotate, timings=timings
-        )
-        probed = perf_counter()
-        readings = [search.compare(face) for face in faces]
-        matched = perf_counter()
+        gallery = search.view.gallery
+        pipeline = serving_pipeline(self.pipelines, gallery, search.view.pipeline)
+        with timed("decode", timings):
+            picture = Picture(image, options.rotate)
+        found = pipeline.detect(picture, max_faces=options.max_faces, cropped=options.cropped, timings=timings)
+        faces = [pipeline.describe(picture, detection, timings=timings) for detection in found]
+        with timed("match", timings):
+            readings = [search.compare(pipeline, [face]) for face in faces]
+        liveness = check_liveness(self.pipelines, gallery.liveness, faces, timings)
 
         # People are read last, so that a suspension or an erasure during the steps above still counts.
-        with self.database.write(durable=False) as connection:
+        with timed("record", timings), self.database.write(durable=False) as connection:
             people = search.look_up(connection, readings)
             verdicts = search.decide(readings, people)
-            for verdict in verdicts:
-                record_verdict(connection, caller, search, verdict, dry_run=options.dry_run)
+            if gallery.liveness == "enforce":
+                verdicts = [enforced(verdict, result) for verdict, result in zip_longest(verdicts, liveness)]
+            for verdict, result in zip_longest(verdicts, liveness):
+                record_verdict(connection, caller, search, verdict, result, dry_run=options.dry_run)
 
-        self.metrics.observe_stages(timings | {"match": matched - probed, "record": perf_counter() - matched})
-        self.metrics.count_decisions(verdict.decision for verdict in verdicts)
-        return to_answer(readings, verdicts, people, search.model, show_scores=caller.is_admin)
+        self.metrics.observe_stages(timings)
+        if not options.dry_run:
+            self.metrics.count_decisions(verdict.decision for verdict in verdicts)
+            self.metrics.count_liveness(liveness)
+        return to_answer(readings, verdicts, people, search.model, show_scores=caller.is_admin, liveness=liveness)
 
     def _chosen_model(self, connection: Connection, view: View, model_id: int) -> LoadedModel:
         if view.model and view.model.id == model_id:
@@ -84,9 +95,19 @@ class Identification:
         raise model_erased()
 
 
-def record_verdict(connection: Connection, caller: Caller, search: Search, verdict: Verdict, *, dry_run: bool) -> None:
+def record_verdict(
+    connection: Connection,
+    caller: Caller,
+    search: Search,
+    verdict: Verdict,
+    liveness: Liveness | None = None,
+    *,
+    dry_run: bool,
+) -> None:
     """Log one face's verdict: as a recognition, or as `photo.tried`, which no door listens for."""
-    mode = RecognitionDetails(mode="verify" if search.claimed else "identify")
+    details = RecognitionDetails(mode="verify" if search.claimed else "identify")
+    if liveness:
+        details["liveness"] = liveness.result
     audit.record(
         connection,
         caller,
@@ -96,7 +117,7 @@ def record_verdict(connection: Connection, caller: Caller, search: Search, verdi
         model_id=search.model.id if search.model else None,
         similarity=verdict.similarity,
         threshold=verdict.threshold,
-        details=TriedDetails(outcome=verdict.decision) if dry_run else mode,
+        details=TriedDetails(outcome=verdict.decision) if dry_run else details,
     )
 
 

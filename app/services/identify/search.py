@@ -1,15 +1,25 @@
 """One search of a gallery: among everyone (identify), or against one claimed person (verify)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+import numpy as np
 from sqlalchemy import Connection
 
-from app.services.identify.matching import Reading, Standing, Verdict, judge, read_among_all, read_as_one
+from app.recognition.decision import template_of
+from app.services.identify.matching import (
+    Reading,
+    Standing,
+    Verdict,
+    is_near_threshold,
+    judge,
+    read_among_all,
+    read_as_one,
+)
 from app.services.search.cache import View
 from app.services.search.loaded_model import LoadedModel
 from app.services.state.subject import entry_rows, status_of
-from app.vision.face import Face
+from app.vision.face import Face, Pipeline
 
 
 class GalleryRebuilt(Exception):
@@ -27,13 +37,15 @@ class Search:
     def threshold(self) -> float:
         return self.view.verify_threshold if self.claimed else self.view.threshold
 
-    def compare(self, face: Face) -> Reading:
-        """Score one face against the templates. A face that failed the quality checks is not compared."""
-        if face.flaw:
-            return Reading(face)
-        if self.claimed:
-            return read_as_one(self.view, self.claimed, face)
-        return read_among_all(self.view, self.model, face, self.top_k)
+    def compare(self, pipeline: Pipeline, faces: Sequence[Face]) -> Reading:
+        """Score one person against the templates, by the mean vector of their `faces`. One with a flaw is not scored.
+
+        Near the threshold the score is taken again with the mirror images added, and that one counts.
+        """
+        if faces[0].flaw:
+            return Reading(faces[0])
+        reading = self._read(faces)
+        return self._read([pipeline.add_mirror(face) for face in faces]) if is_near_threshold(reading) else reading
 
     def look_up(self, connection: Connection, readings: Sequence[Reading]) -> dict[int, Standing]:
         """The people whom `readings` mention, as the database has them now. Erased people are left out."""
@@ -50,3 +62,11 @@ class Search:
         taken = main.subject_id if main.decision == "match" else None
         others = {subject_id: person for subject_id, person in people.items() if subject_id != taken}
         return [main, *judge(readings[1:], others, self.threshold)]
+
+    def _read(self, faces: Sequence[Face]) -> Reading:
+        face, *others = faces
+        if others:
+            face = replace(face, vector=template_of(np.array([each.vector for each in faces])))
+        if self.claimed:
+            return read_as_one(self.view, self.claimed, face)
+        return read_among_all(self.view, self.model, face, self.top_k)

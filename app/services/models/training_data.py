@@ -9,11 +9,12 @@ from sqlalchemy import Connection, func, select
 from app.evaluation.dataset import Dataset, Rows
 from app.recognition.arrays import Samples
 from app.services.search.loaded_model import features_of
-from app.services.state.gallery import Gallery, prior_of
+from app.services.state.gallery import Gallery
+from app.services.state.networks import as_prior, population_of
 from app.storage.codec import unpack_crop, unpack_vectors
 from app.storage.database import Database
 from app.storage.tables import extractions, photos, subjects
-from app.vision.face import CROP_SIZE, VECTOR_SIZE
+from app.vision.face import CROP_SIZE
 
 BATCH = 1000
 _FACES = extractions.join(photos).join(subjects)
@@ -37,8 +38,9 @@ def read_dataset(database: Database, snapshot: Connection, gallery: Gallery) -> 
     faces = faces.where(subjects.c.gallery_id == gallery.id, extractions.c.pipeline == pipeline)
     rows = sorted(map(tuple, snapshot.execute(faces)))
     photo_ids, labels = (np.array([row[column] for row in rows], np.int64) for column in (0, 1))
-    vectors = unpack_vectors(database.cipher, (row[2] for row in rows)) if rows else np.zeros((0, VECTOR_SIZE), "f4")
-    return Dataset(labels, vectors, prior_of(pipeline), partial(_load, database, pipeline, photo_ids))
+    prior = as_prior(population_of(snapshot, database.cipher, pipeline))
+    vectors = unpack_vectors(database.cipher, (row[2] for row in rows)) if rows else prior.centre[None][:0]
+    return Dataset(labels, vectors, prior, partial(_load, database, pipeline, photo_ids))
 
 
 def _load(database: Database, pipeline: str, photo_ids: Rows, features: str, rows: Rows) -> Samples:

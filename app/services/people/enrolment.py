@@ -12,16 +12,17 @@ from app.errors import Conflict, FacegateError, Invalid, TooLarge
 from app.services.activity import audit
 from app.services.activity.event_types import EnrolledDetails, RefusalDetails
 from app.services.common.callers import Caller
-from app.services.common.fields import GalleryName, Options, Record, Rotation, SubjectId
+from app.services.common.fields import GalleryName, Options, Record, Rotation, SubjectId, is_none
 from app.services.people.enrolment_checks import Vetting
 from app.services.search.cache import Cache, View
 from app.services.state.gallery import Gallery, advance, find_gallery, lock_gallery, set_gallery
-from app.services.state.subject import find_subject, subject_or_none
+from app.services.state.networks import serving_pipeline
+from app.services.state.subject import Status, find_subject, subject_or_none
 from app.services.state.templates import refresh_templates, store_extraction
 from app.storage.database import Database
 from app.storage.tables import photos, subjects
 from app.vision.face import Box, Face, Pipeline, Portrait
-from app.vision.pipelines import Pipelines
+from app.vision.networks.pipelines import Pipelines
 
 MAX_PHOTOS_A_REQUEST = 32
 
@@ -41,6 +42,12 @@ class EnrolOptions(Options):
     """Admins only: take the main face, and skip the quality and duplicate checks."""
 
 
+class Holder(Record):
+    id: str
+    name: str | None
+    status: Status
+
+
 class PhotoResult(Record):
     status: Literal["stored", "already_stored", "refused"]
     image_id: int | None = None
@@ -48,6 +55,8 @@ class PhotoResult(Record):
     code: str | None = Field(None, examples=[None])
     """Why it was refused."""
     detail: str | None = Field(None, examples=[None])
+    holder: Holder | None = Field(None, exclude_if=is_none)
+    """For admins, with `already_enrolled`: whose face it is."""
 
 
 class Enrolled(Record):
@@ -81,10 +90,11 @@ class Enrolment:
 
         # Faces are extracted outside the lock. If the pipeline or the photos change meanwhile, start again.
         for _ in range(3):
+            awaits_weights = self.pipelines.awaiting_weights
             with self.database.read() as connection:
                 gallery = find_gallery(connection, name)
                 stored = _stored_photos(connection, gallery, options.subject, must_exist=not options.create)
-            pipeline = self.pipelines.get(gallery.pipeline or self.pipelines.preferred)
+            pipeline = serving_pipeline(self.pipelines, gallery, gallery.pipeline or self.pipelines.preferred)
             new = {digest: image for digest, image in zip(digests, images, strict=True) if digest not in stored}
             extracted = {digest: _extract(pipeline, image, options) for digest, image in new.items()}
             with self.database.write() as connection:
@@ -94,6 +104,8 @@ class Enrolment:
                 if view.pipeline == pipeline.name and all(each in stored or each in new for each in digests):
                     change = _Change(connection, self.database, caller, view, options.subject, options.force, stored)
                     outcome = change.apply(digests, extracted)
+                    if awaits_weights and view.gallery.pipeline is None and isinstance(outcome, Enrolled):
+                        set_gallery(connection, view.gallery, awaits_weights=True)
                     break
         else:
             raise Conflict("gallery_changing", "The gallery kept changing during the enrolment. Try again.")
@@ -133,7 +145,11 @@ class _Change:
         results = []
         for digest in digests:
             if refusal := refused.get(digest):
-                results.append(PhotoResult(status="refused", code=refusal.code, detail=refusal.detail))
+                results.append(
+                    PhotoResult(
+                        status="refused", code=refusal.code, detail=refusal.detail, holder=refusal.extra.get("holder")
+                    )
+                )
             elif first_copy := accepted.pop(digest, None):
                 results.append(PhotoResult(status="stored", image_id=self.stored[digest], box=first_copy[0].box))
             else:

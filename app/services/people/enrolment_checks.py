@@ -10,12 +10,13 @@ from sqlalchemy import Connection
 from app.errors import FacegateError, Forbidden, Invalid
 from app.recognition.decision import Vectors, centred, template_of
 from app.services.common.callers import Caller
+from app.services.identify.matching import read_as_one
 from app.services.search.cache import View
+from app.services.state.networks import population_of
 from app.services.state.subject import entry_rows, status_of
 from app.services.state.templates import ever_had_face, vectors_of
 from app.storage.cipher import Cipher
 from app.vision.face import Face
-from app.vision.population import population
 
 MAX_PHOTOS_A_SUBJECT = 500
 DUPLICATE_FPIR = 0.001  # a gallery with a lax target must not refuse newcomers at that rate
@@ -32,15 +33,17 @@ class Vetting:
     photo_count: int
     vectors: list[Vectors]
     established: bool  # the record had a face before this request
+    same_person_floor: float = 0.0
 
     @classmethod
     def of(
         cls, connection: Connection, cipher: Cipher, caller: Caller, view: View, subject_id: int | None, photos: int
     ) -> Self:
+        floor = population_of(connection, cipher, view.pipeline).same_person_floor
         if subject_id is None:
-            return cls(connection, caller, view, None, 0, [], established=False)
+            return cls(connection, caller, view, None, 0, [], established=False, same_person_floor=floor)
         vectors = list(vectors_of(connection, cipher, subject_id).get(view.pipeline, []))
-        return cls(connection, caller, view, subject_id, photos, vectors, ever_had_face(connection, subject_id))
+        return cls(connection, caller, view, subject_id, photos, vectors, ever_had_face(connection, subject_id), floor)
 
     def admit_all(self, faces: Mapping[str, Face], *, force: bool) -> dict[str, FacegateError]:
         """The refusals among one request's faces, by key. The order of the faces does not change them.
@@ -75,7 +78,7 @@ class Vetting:
         if not force:
             probe = centred(face.vector, self.view.index.prior)
             own = self._similarity_to_own(probe)
-            if refusal := self._as_someone_else(probe, own) or self._as_unlike(probe, own):
+            if refusal := self._as_someone_else(probe, own) or self._as_unlike(face, own):
                 return refusal
         self.vectors.append(face.vector)
         self.photo_count += 1
@@ -102,25 +105,28 @@ class Vetting:
         return Invalid(
             "already_enrolled",
             f"This face is enrolled as '{holder.external_id}'. Add it there or, for a look-alike, send force=true.",
+            holder={"id": holder.external_id, "name": holder.name, "status": status_of(holder)},
         )
 
-    def _as_unlike(self, probe: Vectors, own: float | None) -> FacegateError | None:
+    def _as_unlike(self, face: Face, own: float | None) -> FacegateError | None:
         """A refusal if the face is too far from this subject's other photos."""
         if not self.caller.is_admin and (self.established or self.vectors):
             # Whoever is added to a record gains its rights, so the face must pass as that person already.
-            if (similarity := self._similarity_to_holder(probe)) is None:
+            if (passes := self._passes_as_holder(face)) is None:
                 return Forbidden("role_required", "This subject's photos were removed. Only an admin can add new ones.")
-            if similarity < self.view.verify_threshold:
+            if not passes:
                 return Invalid("unlike_subject", "This face does not pass as this subject. Retake it, or ask an admin.")
-        elif own is not None and own < population(self.view.pipeline).same_person_floor:
+        elif own is not None and own < self.same_person_floor:
             return Invalid(
                 "unlike_subject",
                 "This face is unlike the subject's other photos. Check the id; an admin can insist with force=true.",
             )
         return None
 
-    def _similarity_to_holder(self, probe: Vectors) -> float | None:
-        """To the stored template or the first photo admitted, so that a chain of photos cannot drift."""
+    def _passes_as_holder(self, face: Face) -> bool | None:
+        """Verify against the stored template or the first photo admitted, so that a chain of photos cannot drift."""
         if self.subject_id and self.established:
-            return self.view.index.similarity(probe, self.subject_id)
-        return float(centred(self.vectors[0], self.view.index.prior) @ probe)
+            nominee = read_as_one(self.view, self.subject_id, face).nominee
+            return nominee.accepted if nominee else None
+        first, probe = centred(np.array([self.vectors[0], face.vector]), self.view.index.prior)
+        return float(first @ probe) >= self.view.verify_threshold

@@ -9,12 +9,13 @@ from app.errors import NotFound
 from app.recognition.decision import MIN_TARGET_FPIR
 from app.services.search.index import Index
 from app.services.search.loaded_model import LoadedModel, load_model
-from app.services.state.gallery import ALL_GALLERIES, Gallery, find_gallery, prior_of
+from app.services.state.gallery import ALL_GALLERIES, Gallery, find_gallery
+from app.services.state.networks import as_prior, population_of
 from app.storage.codec import unpack_vectors
 from app.storage.database import Database
 from app.storage.tables import erasures, templates
 from app.vision.face import PipelineName
-from app.vision.pipelines import Pipelines
+from app.vision.networks.pipelines import Pipelines
 
 BATCH = 10_000
 
@@ -96,7 +97,7 @@ class Cache:
         ):
             index, model, since = old.index, old.model, old.gallery.revision
         else:
-            index, model, since = Index(prior_of(pipeline)), None, 0
+            index, model, since = Index(as_prior(population_of(connection, self._database.cipher, pipeline))), None, 0
         if gallery.revision > since:
             self._apply_templates(connection, index, gallery, since)
             # After the templates, since one of those may have been erased while they were being read.

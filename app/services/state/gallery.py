@@ -10,9 +10,11 @@ from sqlalchemy import ColumnElement, Connection, bindparam, insert, select, tru
 from app.errors import NotFound
 from app.recognition.decision import Prior
 from app.services.common.callers import DEFAULT_GALLERY
-from app.storage.tables import active_models, galleries
+from app.services.common.decisions import LivenessMode
+from app.storage.tables import active_models, galleries, networks
 from app.vision.face import PipelineName
-from app.vision.population import population
+from app.vision.networks.population import population
+from app.vision.networks.registry import BUILT_IN
 
 
 @dataclass(frozen=True)
@@ -28,12 +30,20 @@ class Gallery:
     last_model_version: int
     created_at: datetime
     model_id: int | None
+    liveness: LivenessMode = "off"
+    awaits_weights: bool = False  # it is classic only until the neural weights arrive
+    network_sha256: str | None = None  # of the added network's file that made its vectors
 
     def target_on(self, pipeline: PipelineName) -> float:
-        return self.target_fpir or population(pipeline).default_target_fpir
+        return self.target_fpir or population(pipeline if pipeline in BUILT_IN else "neural").default_target_fpir
 
 
-ALL_GALLERIES = select(galleries, active_models.c.model_id).outerjoin(active_models)
+ALL_GALLERIES = (
+    select(galleries, active_models.c.model_id, networks.c.sha256.label("network_sha256"))
+    .select_from(galleries)
+    .outerjoin(active_models)
+    .outerjoin(networks, networks.c.name == galleries.c.pipeline)
+)
 _BY_NAME = ALL_GALLERIES.where(galleries.c.name == bindparam("name"))
 _LOCK = select(galleries.c.id).where(galleries.c.name == bindparam("name")).with_for_update(key_share=True)
 

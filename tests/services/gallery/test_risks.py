@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
 
-from app.recognition.decision import Strangers, unit
+from app.recognition.crowding import CrowdDetector
+from app.recognition.decision import Prior, Strangers, unit
 from app.services.gallery import risks
 
 STRANGERS = Strangers(mean=0, sd=128**-0.5, floor=0.3)
+PRIOR = Prior(np.zeros(128, np.float32), mean=0, sd=128**-0.5, floor=0.3)
 
 
 @pytest.mark.parametrize("exhaustive_limit", [risks.EXHAUSTIVE_LIMIT, 1000])
@@ -18,4 +20,4 @@ def test_planted_pairs_are_found_and_nothing_else(monkeypatch, exhaustive_limit)
     neighbours = risks.neighbours_of(templates, lambda _: None)
     pairs = risks.close_pairs(ids, neighbours, STRANGERS, 0.5)
     assert [(each.kind, each.subject_ids) for each in pairs] == [("duplicate", [11, 2901]), ("look_alike", [21, 31])]
-    assert risks.crowds(ids, neighbours, STRANGERS) == []
+    assert risks.crowds(ids, templates, neighbours, CrowdDetector(PRIOR, STRANGERS, len(ids))) == []
