@@ -13,7 +13,7 @@ from app.api.compat import compreface, deepstack
 from app.api.compat.form_buffer import FormBuffer
 from app.api.middleware import Observed
 from app.api.problems import answer_errors_as_problems
-from app.api.routes import events, faces, galleries, health, keys, models, subjects, webhooks
+from app.api.routes import doors, events, faces, galleries, health, keys, models, subjects, webhooks
 from app.api.upload_queue import UploadQueue
 from app.services.container import Services
 from app.settings import Settings
@@ -25,6 +25,7 @@ ROUTERS = [
     subjects.router,
     galleries.router,
     models.router,
+    doors.router,
     events.router,
     webhooks.router,
     keys.router,

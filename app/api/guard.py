@@ -14,7 +14,7 @@ from fastapi.routing import APIRoute
 from app.api.bodies import MAX_JSON_BYTES, read_body, with_checked_json
 from app.api.option_names import RouteNames
 from app.api.options import check_names, check_query
-from app.api.upload_queue import body_in_turn
+from app.api.upload_queue import arrived_body, body_in_turn
 from app.api.uploads import Body, field_names
 from app.errors import Forbidden, Unauthenticated, Unavailable
 from app.services.common.callers import Caller, Role
@@ -30,6 +30,8 @@ class Guard:
     """A route's dependency that requires a key with at least `role`."""
 
     role: Role
+    for_viewers: bool = False  # viewer keys pass too
+    for_door_keys: bool = False  # keys that are bound to a door pass too
 
     async def __call__(self, request: Request) -> Caller:
         caller: Caller = request.state.caller
@@ -54,7 +56,10 @@ class Guard:
             raise Unavailable("database_unavailable", "The database does not answer. Try again shortly.") from None
         request.state.key_id = caller.key_id
         services.rate_limits.spend(caller)
-        caller.require(self.role)
+        if caller.door and not self.for_door_keys:
+            raise Forbidden("door_key", f"This key is bound to a door. Use POST /v1/doors/{caller.door}/attempts.")
+        if not (self.for_viewers and caller.role == "viewer"):
+            caller.require(self.role)
         return replace(caller, asked_at=request.state.arrived_at)
 
 
@@ -65,7 +70,7 @@ class GuardedRoute(APIRoute):
     def guard(self) -> Guard:
         guards = [each.call for each in self.dependant.dependencies if isinstance(each.call, Guard)]
         if len(guards) != 1:
-            raise TypeError(f"{self.path} must take exactly one of Identifier, Enroller and Admin")
+            raise TypeError(f"{self.path} must take exactly one role, such as Admin")
         return guards[0]
 
     @cached_property
@@ -79,7 +84,7 @@ class GuardedRoute(APIRoute):
 
     def get_route_handler(self) -> Handler:
         handle, _ = super().get_route_handler(), self.guard  # a route without a guard fails here, at start-up
-        reads_photos = any(each.call is body_in_turn for each in self.dependant.dependencies)
+        reads_photos = any(each.call in (arrived_body, body_in_turn) for each in self.dependant.dependencies)
 
         async def guarded(request: Request) -> Response:
             request = await self.admit(request)
@@ -114,6 +119,10 @@ def _presented_key(request: Request) -> tuple[str, bool]:
 
 
 Identifier = Annotated[Caller, Depends(Guard("identify"))]
+Terminal = Annotated[Caller, Depends(Guard("identify", for_door_keys=True))]
+Monitor = Annotated[Caller, Depends(Guard("identify", for_viewers=True))]
+AnyKey = Annotated[Caller, Depends(Guard("identify", for_viewers=True, for_door_keys=True))]
+Viewer = Annotated[Caller, Depends(Guard("viewer"))]
 Enroller = Annotated[Caller, Depends(Guard("enroll"))]
 Admin = Annotated[Caller, Depends(Guard("admin"))]
 Facegate = Annotated[Services, Depends(_services)]

@@ -17,10 +17,11 @@ _A_CLAIM = "To check an id or a badge as well as the face, send `subject` or `ba
 # Cameras and other products' clients add names of their own, so their routes refuse only the names listed here.
 _ABOUT_FACES = {
     **dict.fromkeys(("subject", "badge", "id", "userid"), _A_CLAIM),
-    **dict.fromkeys(("active", "valid_from", "valid_until", "erase_after", "consent"), _ON_THE_RECORD),
+    **dict.fromkeys(("active", "valid_from", "valid_until", "erase_after", "consent", "groups"), _ON_THE_RECORD),
     **dict.fromkeys(("threshold", "target_fpir", "pipeline", "liveness"), _ON_THE_GALLERY),
     **dict.fromkeys(("dry_run", "max_faces", "rotate"), "It is an option of POST /v1/identify and POST /v1/verify."),
     **dict.fromkeys(("top_k", "model"), "It is an option of POST /v1/identify."),
+    "door": "A door's rules apply only to POST /v1/doors/{name}/attempts.",
     "force": "It is an option of POST /v1/enroll.",
 }
 _ABOUT_PROBES = {"min_confidence": "It is a form field of DeepStack's routes. Elsewhere `target_fpir` decides."}
@@ -36,6 +37,7 @@ _ABOUT_PEOPLE = {
 class RouteNames:
     tag: str | None  # routes with the same tag are related; the drop-in routes have none
     changes_people: bool
+    takes_photos: bool
     query: frozenset[str]
     lists: frozenset[str]  # the query options that may be repeated
     body: frozenset[str]
@@ -47,6 +49,7 @@ class RouteNames:
         return cls(
             tag=str(route.tags[0]) if route.tags else None,
             changes_people=role != "identify",
+            takes_photos="requestBody" in (route.openapi_extra or {}),
             query=frozenset(query),
             lists=frozenset(name for name, kind in query.items() if _is_list(kind)),
             body=frozenset(_fields(route.body_field and route.body_field.field_info.annotation)),
@@ -62,7 +65,7 @@ def names_of(request: Request) -> RouteNames:
 @lru_cache(maxsize=256)
 def advice_for(app: FastAPI, route: RouteNames) -> Mapping[str, str]:
     """For each name that a client of `route` may expect to count: what to send instead."""
-    if route.tag in (None, "Faces"):
+    if route.tag is None or route.takes_photos:
         advice = _ABOUT_FACES | (_ABOUT_PEOPLE if route.changes_people else _ABOUT_PROBES)
         if route.tag is None:
             advice = {name: text for name, text in advice.items() if name != "status"}  # CompreFace has its own

@@ -49,8 +49,10 @@ def invalid_request(errors: Sequence[Any]) -> Invalid:
         path = (
             error["loc"][1:] if len(error["loc"]) > 1 and error["loc"][0] in ("body", "query", "path") else error["loc"]
         )
-        faults.append(f"{'.'.join(map(str, path))}: {error['msg'].removeprefix('Value error, ')}")
-    return Invalid("invalid_request", "; ".join(faults) + ".")
+        faults.append({"name": ".".join(map(str, path)), "message": error["msg"].removeprefix("Value error, ")})
+    return Invalid(
+        "invalid_request", "; ".join("{name}: {message}".format(**each) for each in faults) + ".", fields=faults
+    )
 
 
 def with_status(status: int, code: str, detail: str) -> FacegateError:
@@ -62,8 +64,9 @@ def with_status(status: int, code: str, detail: str) -> FacegateError:
 def answer_errors_as_problems(app: FastAPI) -> None:
     @app.exception_handler(FacegateError)
     async def ours(request: Request, error: FacegateError) -> JSONResponse:
-        # Some cameras send Basic only when challenged. A browser would put up a dialogue, so only their routes do.
-        if error.code == "key_required" and request.url.path in ("/v1/identify", "/v1/verify"):
+        # Some cameras send Basic only when challenged. A browser would show its own password prompt.
+        for_cameras = request.url.path.endswith(("/v1/identify", "/v1/verify", "/attempts"))
+        if error.code == "key_required" and for_cameras and "sec-fetch-mode" not in request.headers:
             return problem_response(error, {"WWW-Authenticate": 'Basic realm="Facegate"'})
         return problem_response(error)
 

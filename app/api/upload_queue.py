@@ -65,6 +65,13 @@ def _overloaded() -> Unavailable:
     return Unavailable("overloaded", "Too many photos are waiting. Try again in a moment.")
 
 
+async def arrived_body(request: Request) -> AsyncIterator[Body]:
+    """A route's dependency: the body, once it has arrived. The route must take a `turn` before it works on photos."""
+    upload_queue: UploadQueue = request.app.state.upload_queue
+    async with upload_queue.receive(request) as body:
+        yield body
+
+
 async def body_in_turn(request: Request) -> AsyncIterator[Body]:
     """A route's dependency: the body, once it has arrived and the request may be worked on."""
     upload_queue: UploadQueue = request.app.state.upload_queue
@@ -73,3 +80,4 @@ async def body_in_turn(request: Request) -> AsyncIterator[Body]:
 
 
 PhotoBody = Annotated[Body, Depends(body_in_turn, scope="function")]
+ArrivedBody = Annotated[Body, Depends(arrived_body, scope="function")]

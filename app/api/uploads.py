@@ -113,6 +113,16 @@ def unpack(body: Body, image_field: str = "image") -> Upload:
     return upload
 
 
+def unpack_with_options(body: Body, from_query: T, query: Mapping[str, str]) -> tuple[Upload, T]:
+    """The body's images, and the options of the query and the body together."""
+    upload = unpack(body)
+    options = upload.options(from_query, query)
+    if upload.images or getattr(options, "badge", None):  # otherwise the missing image is the error to report
+        upload.check_fields(body.request, type(options).model_fields)
+        upload.refuse_unknown(type(options))
+    return upload, options
+
+
 def field_names(body: Body) -> list[str]:
     """The names in a form or a JSON object. Any other body has none."""
     with suppress(FacegateError):

@@ -14,6 +14,12 @@ from app.services.auth.keys import Keys
 from app.services.auth.rate_limits import RateLimits
 from app.services.common.background import repeat
 from app.services.common.metrics import Metrics
+from app.services.doors.doors import Doors
+from app.services.doors.entry import Entry
+from app.services.doors.locks import Locks
+from app.services.doors.pictures import Pictures
+from app.services.doors.relays_driver import RelayDriver
+from app.services.doors.watching import Watching
 from app.services.gallery.examinations import Examinations
 from app.services.gallery.galleries import CLASSIC_NOTICE, Galleries
 from app.services.gallery.liveness_counts import LivenessLog
@@ -67,7 +73,14 @@ class Services:
         self.score_spread = ScoreSpread(database, cache)
         self.subjects = Subjects(database)
         self.webhooks = Webhooks(database)
-        self.housekeeping = Housekeeping(database, settings, self.erasure, self.events, self.galleries)
+
+        self.doors = Doors(database, pipelines, settings)
+        self.locks = Locks(database, RelayDriver(settings.mqtt_url), self.metrics)
+        self.entry = Entry(database, cache, pipelines, self.metrics, self.locks)
+        self.pictures = Pictures(database)
+        self.watching = Watching(database, settings, self.doors, self.entry, self.stopping)
+
+        self.housekeeping = Housekeeping(database, settings, self.erasure, self.events, self.galleries, self.pictures)
 
         with setup_transaction(database) as connection:
             ensure_default_gallery(connection)
@@ -101,6 +114,7 @@ class Services:
             repeat("Webhook dispatch", Dispatcher(self.database, self.stopping).dispatch, 0.1, self.stopping),
             repeat("Cache refresh", self.cache.refresh, 2.0, self.stopping),
             repeat("Housekeeping", self.housekeeping.run, 2.0, self.stopping),
+            self.watching.start(),
         ]
         if self.settings.run_jobs:
             threads.append(JobRunner(self.database, self.settings, self.stopping).start())

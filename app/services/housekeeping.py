@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from app.services.activity.events import Events
+from app.services.doors.pictures import Pictures
 from app.services.gallery.galleries import Galleries
 from app.services.people.erasure import Erasure
 from app.settings import Settings
@@ -19,10 +20,12 @@ class Housekeeping:
     erasure: Erasure
     events: Events
     galleries: Galleries
+    pictures: Pictures
 
     def run(self) -> None:
         self.erasure.purge()
         self.galleries.upgrade_waiting()
+        self.pictures.delete_expired()
         scratch.sweep(self.database, self.settings.data_dir)
         if days := self.settings.event_retention_days:
             self.events.forget_before(now() - timedelta(days=days))

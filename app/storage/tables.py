@@ -106,6 +106,7 @@ subjects = _numbered(
     Column("active", Boolean, nullable=False, default=True),
     Column("valid_from", Moment),
     Column("valid_until", Moment),
+    Column("groups", Json, nullable=False, default=list),
     Column("consent", Json),
     Column("erase_after", Moment, index=True),
     _created_at(),
@@ -234,11 +235,54 @@ networks = _numbered(
     _created_at(),
 )
 
+doors = _numbered(
+    "doors",
+    Column("name", Text, nullable=False, unique=True),
+    _owner("gallery_id", "galleries"),
+    Column("policy", Json, nullable=False),
+    Column("camera", Sealed),  # JSON with passwords, as is the next
+    Column("relay", Sealed),
+    _created_at(),
+)
+
+camera_states = Table(
+    "camera_states",
+    metadata,
+    _owner("door_id", "doors", primary_key=True),
+    Column("status", Text, nullable=False),
+    Column("cause", Text),
+    Column("changed_at", Moment, nullable=False),
+    Column("width", Integer),
+    Column("height", Integer),
+)
+
+# A badge shown at a door. The process that reads the door's camera supplies the face, and fills in the event.
+badge_requests = _numbered(
+    "badge_requests",
+    _owner("door_id", "doors"),
+    _owner("subject_id", "subjects"),
+    Column("key_id", Id),
+    Column("key_name", Text),
+    Column("dry_run", Boolean, nullable=False, default=False),
+    Column("asked_at", Moment, nullable=False),
+    Column("event_id", Id),
+)
+
+# Work that exactly one process may do, such as reading a camera. The holder must renew it before `until`.
+duties = Table(
+    "duties",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("holder", Text, nullable=False),
+    Column("until", Moment, nullable=False),
+)
+
 keys = _numbered(
     "keys",
     Column("name", Text, nullable=False),
     Column("role", Text, nullable=False),
     _owner("gallery_id", "galleries", nullable=True),
+    _owner("door_id", "doors", nullable=True),
     Column("digest", Text, nullable=False, unique=True),
     Column("rate_limit", Integer),
     Column("from_settings", Boolean, nullable=False, default=False),
@@ -252,6 +296,7 @@ events = _numbered(
     Column("time", Moment, nullable=False, default=now, index=True),
     Column("type", Text, nullable=False),
     Column("gallery", Text),
+    Column("door", Text),
     Column("key_id", Id),
     Column("key_name", Text),
     Column("subject_id", Id, ForeignKey("subjects.id", ondelete="SET NULL"), index=True),
@@ -260,6 +305,19 @@ events = _numbered(
     Column("threshold", Double),
     Column("details", Json, nullable=False),
     Index(None, "gallery", "id"),
+    Index(None, "door", "time"),
+)
+
+# The face of an approach to a door, where the door keeps one.
+pictures = Table(
+    "pictures",
+    metadata,
+    _owner("event_id", "events", primary_key=True),
+    _owner("gallery_id", "galleries"),
+    _owner("subject_id", "subjects", nullable=True),
+    Column("expires_at", Moment, nullable=False, index=True),
+    Column("jpeg", Sealed, nullable=False),
+    Index(None, "subject_id"),
 )
 
 webhooks = _numbered(
@@ -267,6 +325,7 @@ webhooks = _numbered(
     Column("address", Sealed, nullable=False),  # it may hold a password
     Column("types", Json, nullable=False),
     _owner("gallery_id", "galleries", nullable=True),
+    _owner("door_id", "doors", nullable=True),
     Column("enabled", Boolean, nullable=False, default=True),
     Column("secret", Sealed, nullable=False),
     _created_at(),

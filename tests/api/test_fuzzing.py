@@ -15,7 +15,7 @@ from schemathesis.specs.openapi.checks import (
 
 from tests.generated_faces import face
 from tests.receivers import Receiver
-from tests.servers import ADMIN_KEY
+from tests.servers import ADMIN_KEY, expect
 
 EXAMPLES = int(os.environ.get("FACEGATE_TEST_EXAMPLES", 5))
 CHECKS = [not_a_server_error, status_code_conformance, content_type_conformance, response_schema_conformance]
@@ -26,6 +26,7 @@ def test_no_request_breaks_the_service_or_its_schema(own_server, new_database):
     for person in range(2):
         site.enrol(f"p{person}", face(person))
     site.train(method="plsr")
+    expect(site.post("/v1/doors", json={"name": "default", "rules": [], "liveness": "off"}), 201)
     schema = schemathesis.openapi.from_dict(site.read("/openapi.json"))
     operations = [result.ok() for result in schema.get_all_operations()]
     statuses, rng = Counter(), random.Random(0)
@@ -33,6 +34,8 @@ def test_no_request_breaks_the_service_or_its_schema(own_server, new_database):
     def send(case):
         if isinstance(case.body, dict) and "url" in case.body:
             case.body["url"] = receiver.url  # never an address that was made up
+        if isinstance(case.body, dict) and case.path.startswith("/v1/doors"):
+            case.body = {name: value for name, value in case.body.items() if name not in ("camera", "relay")}
         if case.path.startswith("/v1/keys/") and str(case.path_parameters.get("id")) == "1":
             return  # the key in use
         case.query = {name: value for name, value in (case.query or {}).items() if name != "wait"}

@@ -11,7 +11,7 @@ from app.settings import Settings
 from tests.shared_data import shared
 
 RELEASE = "released/43ceca4"
-PROSE = {"description", "summary", "title", "examples"}
+PROSE = {"description", "summary", "title", "examples", "x-role"}  # the least role may become a lesser one
 
 CLIENT_FLAGS = "--json --url --key --gallery"
 FLAGS = {

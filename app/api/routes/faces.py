@@ -9,7 +9,7 @@ from app.api.guard import Enroller, Facegate, Identifier
 from app.api.openapi import PHOTO_BODY
 from app.api.routes.common import guarded_router
 from app.api.upload_queue import PhotoBody
-from app.api.uploads import Body, T, Upload, unpack
+from app.api.uploads import unpack_with_options
 from app.services.identify.answers import Answer, IdentifyOptions, VerifyOptions
 from app.services.people.enrolment import Enrolled, EnrolOptions
 
@@ -25,7 +25,7 @@ def identify(
     body: PhotoBody,
 ) -> Response:
     """Who is this? A stranger is `unknown`, with status 200."""
-    upload, options = _unpacked(body, query, request)
+    upload, options = unpack_with_options(body, query, request.query_params)
     return _json(services.identification.identify(caller, upload.only_image(), options))
 
 
@@ -34,7 +34,7 @@ def verify(
     caller: Identifier, services: Facegate, request: Request, query: Annotated[VerifyOptions, Query()], body: PhotoBody
 ) -> Response:
     """Is this the person with that id or badge number?"""
-    upload, options = _unpacked(body, query, request)
+    upload, options = unpack_with_options(body, query, request.query_params)
     return _json(services.identification.verify(caller, upload.only_image(), options))
 
 
@@ -43,16 +43,8 @@ def enroll(
     caller: Enroller, services: Facegate, request: Request, query: Annotated[EnrolOptions, Query()], body: PhotoBody
 ) -> Enrolled:
     """Add photos to a person, who is recognised from the next request on. If none is usable, nothing is stored."""
-    upload, options = _unpacked(body, query, request)
+    upload, options = unpack_with_options(body, query, request.query_params)
     return services.enrolment.enrol(caller, upload.all_images(), options)
-
-
-def _unpacked(body: Body, query: T, request: Request) -> tuple[Upload, T]:
-    upload = unpack(body)
-    if upload.images:  # otherwise the missing image is the error to report
-        upload.check_fields(request, type(query).model_fields)
-        upload.refuse_unknown(type(query))
-    return upload, upload.options(query, request.query_params)
 
 
 def _json(answer: BaseModel) -> Response:

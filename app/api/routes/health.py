@@ -5,7 +5,7 @@ from typing import Literal
 from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from app.api.guard import Facegate, GuardedRoute, Identifier
+from app.api.guard import Facegate, GuardedRoute, Monitor
 from app.services.common.fields import Record
 from app.vision.face import PipelineName
 
@@ -41,6 +41,6 @@ def readiness(services: Facegate) -> Readiness:
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
-def metrics(_caller: Identifier, services: Facegate) -> Response:
-    """Metrics for Prometheus. Any key may read them."""
+def metrics(_caller: Monitor, services: Facegate) -> Response:
+    """Metrics for Prometheus. Any key that is not bound to a door may read them."""
     return Response(generate_latest(services.metrics.registry), media_type=CONTENT_TYPE_LATEST)

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from app.api.guard import Admin, Facegate, Identifier
+from app.api.guard import Admin, AnyKey, Facegate
 from app.api.routes.common import Covering, Id, OnlyGallery, guarded_router, scoped
 from app.services.auth.keys import IssuedKey, Key, NewKey
 from app.services.common.paging import Page
@@ -30,6 +30,6 @@ def revoke_key(caller: Admin, services: Facegate, id: Id) -> None:
 
 
 @router.get("/whoami")
-def read_own_key(caller: Identifier, services: Facegate) -> Key:
+def read_own_key(caller: AnyKey, services: Facegate) -> Key:
     """The name, role and gallery of the key that asks."""
     return services.keys.own(caller)

@@ -9,18 +9,20 @@ from sqlalchemy import Connection, bindparam, insert, or_, select
 from app.services.activity.event_types import Family, Type, WantedType
 from app.services.common.callers import Caller
 from app.services.state.gallery import Gallery
-from app.storage.tables import deliveries, events, now, subjects, webhooks
+from app.storage.tables import deliveries, doors, events, now, subjects, webhooks
 
 __all__ = ["Family", "Type", "WantedType", "is_of", "record"]
 
 RECOGNITION_LIFETIME = timedelta(seconds=5)  # a later "match" could open a door with nobody there
 OTHER_LIFETIME = timedelta(days=1)
+SHORT_LIVED = ("recognition", "door.granted", "door.refused", "door.opened")  # these have RECOGNITION_LIFETIME
 
 # Null if the person has been erased meanwhile.
 _SUBJECT = select(subjects.c.id).where(subjects.c.id == bindparam("subject")).with_for_update(read=True, key_share=True)
 _INSERT = insert(events).values(subject_id=_SUBJECT.scalar_subquery()).returning(events.c.id)
+_DOOR_OF_WEBHOOK = select(doors.c.name).where(doors.c.id == webhooks.c.door_id).scalar_subquery()
 _LISTENING = (
-    select(webhooks.c.id, webhooks.c.types)
+    select(webhooks.c.id, webhooks.c.types, _DOOR_OF_WEBHOOK)
     .where(webhooks.c.enabled, or_(webhooks.c.gallery_id.is_(None), webhooks.c.gallery_id == bindparam("gallery_id")))
     .with_for_update(read=True, key_share=True)  # so that none is deleted under the rows about to refer to it
 )
@@ -42,14 +44,16 @@ def record(
     similarity: float | None = None,
     threshold: float | None = None,
     details: Mapping[str, object] | None = None,
-) -> None:
-    """Log an event. Call it last in the transaction of the change. `event_types` gives each type's `details`."""
-    is_recognition = is_of(event_type, ["recognition"])
-    time = (is_recognition and caller.asked_at) or now()  # a delayed answer must not look fresh
+    door: str | None = None,
+) -> int:
+    """Log an event, and return its id. Call it last in the change's transaction. See `event_types` for `details`."""
+    is_urgent = is_of(event_type, SHORT_LIVED)
+    time = (is_urgent and caller.asked_at) or now()  # a delayed answer must not look fresh
     event = {
         "time": time,
         "type": event_type,
         "gallery": gallery and gallery.name,
+        "door": door,
         "key_id": caller.key_id,
         "key_name": caller.key_name,
         "subject": subject_id,
@@ -59,10 +63,10 @@ def record(
         "details": details or {},
     }
     listeners = connection.execute(_LISTENING, {"gallery_id": gallery and gallery.id}).all()
-    event_id = connection.scalar(_INSERT, event)
-    lifetime = RECOGNITION_LIFETIME if is_recognition else OTHER_LIFETIME
-    for webhook_id, types in listeners:
-        if not types or is_of(event_type, types):
+    event_id: int = connection.execute(_INSERT, event).scalar_one()
+    lifetime = RECOGNITION_LIFETIME if is_urgent else OTHER_LIFETIME
+    for webhook_id, types, only_door in listeners:
+        if only_door in (None, door) and (not types or is_of(event_type, types)):
             connection.execute(
                 insert(deliveries).values(
                     webhook_id=webhook_id,
@@ -73,3 +77,4 @@ def record(
                     expires_at=time + lifetime,
                 )
             )
+    return event_id

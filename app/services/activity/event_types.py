@@ -7,7 +7,7 @@ from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from app.services.common.decisions import Decision, LivenessMode
+from app.services.common.decisions import Decision, LivenessMode, Reason
 from app.vision.liveness import LivenessResult
 
 Type = Literal[
@@ -25,6 +25,7 @@ Type = Literal[
     "photo.erased",
     "photo.refused",
     "photo.tried",
+    "photo.viewed",
     "model.trained",
     "model.activated",
     "model.deleted",
@@ -41,8 +42,20 @@ Type = Literal[
     "webhook.deleted",
     "backup.taken",
     "backup.restored",
+    "door.granted",
+    "door.refused",
+    "door.opened",
+    "door.relay_failed",
+    "door.alert",
+    "door.created",
+    "door.updated",
+    "door.deleted",
+    "camera.offline",
+    "camera.online",
 ]
-Family = Literal["recognition", "subject", "photo", "model", "gallery", "job", "key", "webhook", "backup"]
+Family = Literal[
+    "recognition", "subject", "photo", "model", "gallery", "job", "key", "webhook", "backup", "door", "camera"
+]
 WantedType = Literal[Type, Family]
 
 
@@ -58,9 +71,16 @@ class RecognitionDetails(TypedDict):
 
 
 class TriedDetails(TypedDict):
-    """A dry run, with the decision that a real attempt would have had."""
+    """A dry run, with the decision that a real attempt would have had. At a door: the reason, or `match`."""
 
-    outcome: Decision
+    outcome: Decision | Reason
+
+
+class ViewedDetails(TypedDict, total=False):
+    """The portrait that was viewed, or the event whose picture was."""
+
+    image_id: int
+    event_id: int
 
 
 class EnrolledDetails(TypedDict):
@@ -121,6 +141,41 @@ class WebhookDetails(TypedDict):
     fields: NotRequired[list[str]]
 
 
+class ApproachDetails(TypedDict):
+    """One approach to a door: how many frames were judged, and whether a badge was shown."""
+
+    reason: Reason | None
+    frames: int
+    with_badge: bool
+    liveness: NotRequired[LivenessResult]
+
+
+class RelayDetails(TypedDict):
+    """Why the relay failed, and the event that it was fired for."""
+
+    cause: str
+    event_id: int
+
+
+class AlertDetails(TypedDict):
+    """So many refusals came within so many seconds."""
+
+    refusals: int
+    seconds: int
+
+
+class FieldsDetails(TypedDict):
+    """The names of the fields that were set."""
+
+    fields: list[str]
+
+
+class CameraDetails(TypedDict):
+    """Why the camera gives no frames."""
+
+    cause: str
+
+
 DETAILS: dict[Type, type] = {
     "recognition.match": RecognitionDetails,
     "recognition.unknown": RecognitionDetails,
@@ -136,6 +191,7 @@ DETAILS: dict[Type, type] = {
     "photo.erased": NoDetails,
     "photo.refused": RefusalDetails,
     "photo.tried": TriedDetails,
+    "photo.viewed": ViewedDetails,
     "model.trained": JobDetails,
     "model.activated": NoDetails,
     "model.deleted": NoDetails,
@@ -152,4 +208,14 @@ DETAILS: dict[Type, type] = {
     "webhook.deleted": WebhookDetails,
     "backup.taken": CountDetails,
     "backup.restored": CountDetails,
+    "door.granted": ApproachDetails,
+    "door.refused": ApproachDetails,
+    "door.opened": NoDetails,
+    "door.relay_failed": RelayDetails,
+    "door.alert": AlertDetails,
+    "door.created": NoDetails,
+    "door.updated": FieldsDetails,
+    "door.deleted": NoDetails,
+    "camera.offline": CameraDetails,
+    "camera.online": NoDetails,
 }

@@ -7,18 +7,21 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import Any
+from zoneinfo import ZoneInfo
 
-from sqlalchemy import ColumnElement, Select, delete, func, or_, select, true
+from sqlalchemy import ColumnElement, Select, delete, exists, func, or_, select, true
 
+from app.errors import NotFound
 from app.services.activity.audit import WantedType, is_of
 from app.services.activity.following import Position
 from app.services.common.callers import Caller
-from app.services.common.decisions import Decision
-from app.services.common.fields import GalleryName, Moment, Options, Record, RowId, SubjectId
+from app.services.common.decisions import Decision, Reason
+from app.services.common.fields import DoorName, GalleryName, Moment, Options, Record, RowId, SubjectId, TimeZone
 from app.services.common.paging import Page, Paging, page
 from app.storage.database import Database
-from app.storage.tables import events, galleries, subjects
+from app.storage.tables import events, galleries, pictures, subjects
 
 BATCH = 1000
 
@@ -26,7 +29,8 @@ BATCH = 1000
 _RISKY_CELL_START = re.compile(r"^(?=[\W\d_])|(?<=;)(?=[\s\"]*[=+@-])")
 
 # A person is joined in when an event is read, never copied into it, so erasing them leaves nothing to find.
-ALL_EVENTS = select(events, subjects.c.external_id, subjects.c.name, subjects.c.badge).outerjoin(
+_HAS_IMAGE = exists().where(pictures.c.event_id == events.c.id).label("has_image")
+ALL_EVENTS = select(events, subjects.c.external_id, subjects.c.name, subjects.c.badge, _HAS_IMAGE).outerjoin(
     subjects, subjects.c.id == events.c.subject_id
 )
 
@@ -51,6 +55,11 @@ class Event(Record):
     similarity: float | None
     threshold: float | None
     details: dict[str, Any]
+    refused_name: str | None = None
+    door: str | None = None
+    reason: Reason | None = None
+    """Of `door.refused`."""
+    has_image: bool = False
 
 
 class EventFilter(Options):
@@ -61,9 +70,17 @@ class EventFilter(Options):
     decision: Decision | None = None
     """Only recognitions with this decision."""
     subject: SubjectId | None = None
+    door: DoorName | None = None
+    reason: Reason | None = None
+    """Only a door's refusals for this reason."""
     key_id: RowId | None = None
     since: Moment | None = None
     until: Moment | None = None
+
+
+class CsvQuery(EventFilter):
+    timezone: TimeZone = "UTC"
+    """For the times, which show their offset."""
 
 
 class EventQuery(EventFilter, Paging):
@@ -74,14 +91,23 @@ def to_event(row: Any) -> Event:
     """The record for a row of `ALL_EVENTS`. Someone who was refused is named only in `refused_subject`."""
     family, _, action = row.type.partition(".")
     decision = action if family == "recognition" else None
-    refused = row.type == "photo.refused" or (decision or row.details.get("outcome")) not in (None, "match")
+    refused = row.type in ("photo.refused", "door.refused") or (decision or row.details.get("outcome")) not in (
+        None,
+        "match",
+    )
     person = {"subject": row.external_id, "name": row.name, "badge": row.badge}
     return Event.model_validate(
         row._asdict()
         | (dict.fromkeys(person) if refused else person)
-        | {"refused_subject": row.external_id if refused else None}
-        | {"decision": decision}
+        | {"refused_subject": row.external_id if refused else None, "refused_name": row.name if refused else None}
+        | {"decision": decision, "reason": row.details.get("reason")}
     )
+
+
+def _as_seen_by(caller: Caller, row: Any) -> Event:
+    """Only admins see scores, since they would help to improve a fake."""
+    event = to_event(row)
+    return event if caller.is_admin else event.model_copy(update={"similarity": None, "threshold": None})
 
 
 @dataclass(frozen=True)
@@ -90,12 +116,25 @@ class Events:
 
     def page(self, caller: Caller, query: EventQuery) -> Page[Event]:
         with self.database.read() as connection:
-            return page(connection, _matching(caller, query), events.c.id, query, to_event, newest_first=True)
+            return page(
+                connection,
+                _matching(caller, query),
+                events.c.id,
+                query,
+                partial(_as_seen_by, caller),
+                newest_first=True,
+            )
 
-    def as_csv(self, caller: Caller, wanted: EventFilter) -> Iterator[str]:
+    def get(self, caller: Caller, event_id: int) -> Event:
+        with self.database.read() as connection:
+            if row := connection.execute(ALL_EVENTS.where(events.c.id == event_id, _in_scope(caller, None))).first():
+                return _as_seen_by(caller, row)
+        raise NotFound("event_not_found", f"There is no event {event_id}.")
+
+    def as_csv(self, caller: Caller, wanted: EventFilter, timezone: str = "UTC") -> Iterator[str]:
         """Every matching event, in batches. The first is read at once, so that an error precedes any output."""
         query = EventQuery(**dict(wanted), limit=BATCH)
-        return self._csv_from(self.page(caller, query), caller, query)
+        return self._csv_from(self.page(caller, query), caller, query, ZoneInfo(timezone))
 
     def start_after(self, last_seen: int | None) -> int:
         """The id after which a stream starts. An id beyond the newest event is taken as the newest."""
@@ -109,7 +148,7 @@ class Events:
             if not (new_ids := position.advance(connection)):
                 return []
             new = ALL_EVENTS.where(events.c.id.in_(new_ids), _in_scope(caller, gallery)).order_by(events.c.id)
-            return [to_event(row) for row in connection.execute(new) if not types or is_of(row.type, types)]
+            return [_as_seen_by(caller, row) for row in connection.execute(new) if not types or is_of(row.type, types)]
 
     def after(self, caller: Caller, last_id: int, gallery: str | None, types: Sequence[str]) -> tuple[list[Event], int]:
         """As `follow`, but in order of id: it stops before an event that is still being written."""
@@ -125,10 +164,10 @@ class Events:
         with self.database.write() as connection:
             connection.execute(delete(events).where(events.c.id.in_(old)))
 
-    def _csv_from(self, batch: Page[Event], caller: Caller, query: EventQuery) -> Iterator[str]:
+    def _csv_from(self, batch: Page[Event], caller: Caller, query: EventQuery, zone: ZoneInfo) -> Iterator[str]:
         yield "\ufeff" + _csv_lines([list(Event.model_fields)])  # Excel needs the mark to read UTF-8
         while True:
-            yield _csv_lines([[_cell(value) for _, value in event] for event in batch.items])
+            yield _csv_lines([[_cell(value, zone) for _, value in event] for event in batch.items])
             if batch.next_cursor is None:
                 return
             batch = self.page(caller, query.model_copy(update={"cursor": batch.next_cursor}))
@@ -157,6 +196,10 @@ def _matching(caller: Caller, query: EventQuery) -> Select[*tuple[Any, ...]]:
         namesakes = subjects.alias()
         is_named = namesakes.c.gallery_id.in_(select(galleries.c.id)) & (namesakes.c.external_id == query.subject)
         found = found.where(events.c.subject_id.in_(select(namesakes.c.id).where(is_named)))
+    if query.door:
+        found = found.where(events.c.door == query.door)
+    if query.reason:
+        found = found.where(events.c.details["reason"].as_string() == query.reason)
     if query.key_id is not None:
         found = found.where(events.c.key_id == query.key_id)
     if query.since:
@@ -166,10 +209,10 @@ def _matching(caller: Caller, query: EventQuery) -> Select[*tuple[Any, ...]]:
     return found
 
 
-def _cell(value: object) -> object:
+def _cell(value: object, zone: ZoneInfo) -> object:
     """An apostrophe marks the text that a spreadsheet would run as a formula, or round as a number or date."""
     if isinstance(value, datetime):
-        return value.isoformat(timespec="milliseconds")
+        return value.astimezone(zone).isoformat(timespec="milliseconds")
     if isinstance(value, dict):
         return json.dumps(value) if value else None
     return _RISKY_CELL_START.sub("'", value) if isinstance(value, str) else value

@@ -14,13 +14,16 @@ from app.services.activity import audit
 from app.services.activity.event_types import WebhookDetails
 from app.services.common.addresses import masked, parse_url, permitted_addresses, refuse_masked
 from app.services.common.callers import Caller
-from app.services.common.fields import GalleryName, Input, Record
+from app.services.common.fields import DoorName, GalleryName, Input, Record
 from app.services.common.paging import Page, Paging, page
-from app.services.state.gallery import covers, lock_gallery
+from app.services.state.binding import lock_binding
+from app.services.state.gallery import covers
 from app.storage.database import Database
-from app.storage.tables import deliveries, events, galleries, webhooks
+from app.storage.tables import deliveries, doors, events, galleries, webhooks
 
-_ALL_WEBHOOKS = select(webhooks, galleries.c.name.label("gallery")).outerjoin(galleries)
+_ALL_WEBHOOKS = select(webhooks, galleries.c.name.label("gallery"), doors.c.name.label("door")).select_from(
+    webhooks.outerjoin(galleries).outerjoin(doors, doors.c.id == webhooks.c.door_id)
+)
 
 Url = Annotated[str, Field(max_length=2000)]
 Types = Annotated[list[audit.WantedType], Field(max_length=50)]
@@ -32,6 +35,8 @@ class NewWebhook(Input):
     """Event types or whole families. Empty means every event."""
     gallery: GalleryName | None = Field(None, examples=[None])
     """Null means every gallery."""
+    door: DoorName | None = Field(None, examples=[None])
+    """Only the events of this door."""
 
 
 class WebhookChange(Input):
@@ -46,6 +51,7 @@ class Webhook(Record):
     """A password or token in it is shown as `***`. Sent back like that, the address stays as it is."""
     types: list[str]
     gallery: str | None
+    door: str | None = None
     enabled: bool
     """A receiver that answers 410 turns it off."""
     created_at: datetime
@@ -90,10 +96,11 @@ class Webhooks:
         address = self._checked_address(new.url)
         secret = b"whsec_" + base64.b64encode(secrets.token_bytes(32))
         with self.database.write() as connection:
-            gallery = lock_gallery(connection, new.gallery) if new.gallery else None
-            values = new.model_dump(exclude={"gallery", "url"})
+            gallery, door_id = lock_binding(connection, new.gallery, new.door)
+            values = new.model_dump(exclude={"gallery", "door", "url"})
             values |= {
                 "address": address,
+                "door_id": door_id,
                 "gallery_id": gallery and gallery.id,
                 "enabled": False,
                 "secret": self.database.cipher.seal(secret),

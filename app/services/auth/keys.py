@@ -11,25 +11,27 @@ from typing import Any
 from pydantic import Field
 from sqlalchemy import Connection, bindparam, delete, insert, select, update
 
-from app.errors import Conflict, NotFound, Unauthenticated
+from app.errors import Conflict, Invalid, NotFound, Unauthenticated
 from app.services.activity import audit
 from app.services.activity.event_types import KeyDetails
 from app.services.common.callers import SERVICE, Caller, Role
-from app.services.common.fields import GalleryName, Input, Line, Record
+from app.services.common.fields import DoorName, GalleryName, Input, Line, Record
 from app.services.common.paging import Page, Paging, page
-from app.services.state.gallery import covers, lock_gallery
+from app.services.state.binding import lock_binding
+from app.services.state.gallery import covers
 from app.settings import Settings
 from app.storage.database import Database
-from app.storage.tables import galleries, keys, now
+from app.storage.tables import doors, galleries, keys, now
 
 SHORT_KEY = 16
 
 log = logging.getLogger(__name__)
 
-_ALL_KEYS = select(keys, galleries.c.name.label("gallery")).outerjoin(galleries)
+_BOUND = keys.outerjoin(galleries).outerjoin(doors, doors.c.id == keys.c.door_id)
+_ALL_KEYS = select(keys, galleries.c.name.label("gallery"), doors.c.name.label("door")).select_from(_BOUND)
 _BY_DIGEST = (
-    select(keys.c.id, keys.c.name, keys.c.role, galleries.c.name, keys.c.rate_limit)
-    .outerjoin(galleries)
+    select(keys.c.id, keys.c.name, keys.c.role, galleries.c.name, keys.c.rate_limit, doors.c.name)
+    .select_from(_BOUND)
     .where(keys.c.digest == bindparam("digest"), keys.c.revoked_at.is_(None))
 )
 _FULL_ADMINS = select(keys.c.id).where(keys.c.role == "admin", keys.c.gallery_id.is_(None), keys.c.revoked_at.is_(None))
@@ -41,6 +43,8 @@ class NewKey(Input):
     role: Role = Field(examples=["identify"])
     gallery: GalleryName | None = Field(None, examples=["default"])
     """The only gallery it may use, and its default."""
+    door: DoorName | None = Field(None, examples=[None])
+    """The only door at which it may make attempts. Such a key has the role `identify`, and can do nothing else."""
     rate_limit: int | None = Field(None, ge=0, le=10**9, examples=[600])
     """Requests a minute on each replica; 0 for no limit. By default none for admins, else FACEGATE_RATE_LIMIT."""
 
@@ -50,6 +54,7 @@ class Key(Record):
     name: str
     role: Role
     gallery: str | None
+    door: str | None = None
     rate_limit: int | None
     created_at: datetime
     revoked_at: datetime | None
@@ -71,10 +76,10 @@ class Keys:
             row = connection.execute(_BY_DIGEST, {"digest": _digest(secret)}).first()
         if row is None:
             raise Unauthenticated("invalid_key", "This key is unknown or revoked.")
-        key_id, name, role, gallery, rate_limit = row
+        key_id, name, role, gallery, rate_limit, door = row
         if rate_limit is None:
             rate_limit = 0 if role == "admin" else self.settings.rate_limit
-        return Caller(key_id, name, role, gallery, rate_limit)
+        return Caller(key_id, name, role, gallery, rate_limit, door=door)
 
     def own(self, caller: Caller) -> Key:
         with self.database.read() as connection:
@@ -135,8 +140,10 @@ class Keys:
 
 
 def _insert(connection: Connection, caller: Caller, new: NewKey, secret: str, *, from_settings: bool = False) -> Key:
-    gallery = lock_gallery(connection, new.gallery) if new.gallery else None
-    values = new.model_dump(exclude={"gallery"})
+    if new.door and new.role != "identify":
+        raise Invalid("invalid_request", "role: a key that is bound to a door must have the role identify.")
+    gallery, door_id = lock_binding(connection, new.gallery, new.door)
+    values = new.model_dump(exclude={"gallery", "door"}) | {"door_id": door_id}
     values |= {"gallery_id": gallery and gallery.id, "digest": _digest(secret), "from_settings": from_settings}
     key_id = connection.execute(insert(keys).returning(keys.c.id), values).scalar_one()
     audit.record(connection, caller, "key.created", gallery, details=KeyDetails(id=key_id, role=new.role))

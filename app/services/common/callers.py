@@ -2,14 +2,19 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, get_args
+from typing import Literal
 
 from app.errors import Forbidden
 
-Role = Literal["identify", "enroll", "admin"]  # each may do all that the ones before it may
+Role = Literal["identify", "enroll", "admin", "viewer"]
 
 DEFAULT_GALLERY = "default"
-_ROLES = get_args(Role)
+_INCLUDES: dict[Role, set[Role]] = {
+    "identify": {"identify"},
+    "enroll": {"identify", "enroll"},
+    "viewer": {"viewer"},
+    "admin": {"identify", "enroll", "viewer", "admin"},
+}
 
 
 @dataclass(frozen=True)
@@ -20,14 +25,15 @@ class Caller:
     gallery: str | None = None  # the only one this key may use
     rate_limit: int = 0  # requests a minute; 0 for none
     asked_at: datetime | None = None  # when the request arrived
+    door: str | None = None  # the only one at which this key may make attempts
 
     @property
     def is_admin(self) -> bool:
         return self.role == "admin"
 
     def require(self, role: Role, purpose: str = "This") -> None:
-        """Raise `Forbidden` unless the key has at least `role`. `purpose` names the act in the message."""
-        if _ROLES.index(self.role) < _ROLES.index(role):
+        """Raise `Forbidden` unless the key's role includes `role`. `purpose` names the act in the message."""
+        if role not in _INCLUDES[self.role]:
             raise Forbidden("role_required", f"{purpose} needs a key with the {role} role; yours has {self.role}.")
 
     def require_every_gallery(self) -> None:

@@ -4,3 +4,16 @@ from typing import Literal
 
 Decision = Literal["match", "unknown", "denied", "low_quality", "no_face", "spoof"]
 LivenessMode = Literal["off", "observe", "enforce"]  # least strict first
+Reason = Literal[  # why a door refuses
+    "unknown",
+    "spoof",
+    "not_checkable",
+    "low_quality",
+    "suspended",
+    "out_of_date",
+    "not_in_group",
+    "outside_hours",
+    "badge_required",
+    "badge_mismatch",
+    "unknown_badge",
+]

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from datetime import UTC, datetime
 from typing import Annotated, Any
+from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
 
@@ -76,6 +77,14 @@ def _quarter_turn(degrees: int) -> int:
     return degrees
 
 
+def _time_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError("must be the name of a time zone, such as Europe/Berlin") from None
+    return name
+
+
 def _depth(value: Any) -> int:
     if isinstance(value, dict | list):
         return 1 + max(map(_depth, value.values() if isinstance(value, dict) else value), default=0)
@@ -93,8 +102,11 @@ def _document(document: dict[str, Any]) -> dict[str, Any]:
 Line = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(_line)]
 SubjectId = Annotated[str, Field(min_length=1, max_length=128), AfterValidator(_subject_id)]
 GalleryName = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")]
+DoorName = GalleryName
 RowId = Annotated[int, Field(ge=0, le=2**53)]
 Moment = Annotated[datetime, AfterValidator(_moment)]
 Document = Annotated[dict[str, Any], AfterValidator(_document)]
+TimeZone = Annotated[str, Field(max_length=64), AfterValidator(_time_zone)]
+Groups = Annotated[list[Line], Field(max_length=100), AfterValidator(lambda names: list(dict.fromkeys(names)))]
 Rotation = Annotated[int, AfterValidator(_quarter_turn), Field(json_schema_extra={"enum": [0, 90, 180, 270]})]
 TargetFpir = Annotated[float, Field(ge=MIN_TARGET_FPIR, le=MAX_TARGET_FPIR)]

@@ -5,7 +5,7 @@ from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from app.services.common.decisions import Decision
+from app.services.common.decisions import Decision, Reason
 from app.vision.liveness import Liveness, LivenessResult
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
@@ -28,6 +28,10 @@ class Metrics:
         self._liveness = Counter("facegate_liveness", "Faces checked for liveness.", ["result"], registry=registry)
         for result in get_args(LivenessResult):
             self._liveness.labels(result)
+        self._approaches = Counter("facegate_approaches", "Approaches to doors.", ["outcome"], registry=registry)
+        for outcome in ("granted", *get_args(Reason)):
+            self._approaches.labels(outcome)
+        self.relay_failures = Counter("facegate_relay_failures", "Relays that failed to fire.", registry=registry)
 
     def observe_stages(self, seconds: Mapping[str, float]) -> None:
         for stage, spent in seconds.items():
@@ -43,3 +47,6 @@ class Metrics:
     def count_liveness(self, checks: Iterable[Liveness | None]) -> None:
         for check in filter(None, checks):
             self._liveness.labels(check.result).inc()
+
+    def count_approach(self, reason: Reason | None) -> None:
+        self._approaches.labels(reason or "granted").inc()

@@ -68,10 +68,10 @@ class GalleryPhotos:
             return len(self.erasure.erase_photos(connection, caller, gallery, which))
 
     def erase_label(self, caller: Caller, subject: str) -> None:
-        """Erase a person. A record with restrictions is kept, since clients delete and add again to retrain."""
+        """Erase a person. A record with restrictions or groups is kept: clients delete and add again to retrain."""
         with self.erasure.erasing(caller, None) as (connection, gallery):
             person = subject_or_none(connection, gallery, subject)
-            if person and restrictions_of(person):
+            if person and (restrictions_of(person) or person.groups):
                 self.erasure.erase_photos(connection, caller, gallery, photos.c.subject_id == person.id)
             elif person:
                 erase_subjects(connection, caller, gallery, subjects.c.id == person.id)

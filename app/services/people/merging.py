@@ -15,9 +15,9 @@ from app.services.state.restrictions import restrictions_of
 from app.services.state.subject import SubjectRow, find_subject
 from app.services.state.templates import ever_had_face, refresh_templates
 from app.storage.database import Database
-from app.storage.tables import events, photos, subjects
+from app.storage.tables import events, photos, pictures, subjects
 
-_FILLED_IF_EMPTY = ("name", "badge", "metadata", "consent")
+_FILLED_IF_EMPTY = ("name", "badge", "metadata", "consent", "groups")
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,7 @@ class Merging:
             oldest = connection.scalar(select(func.min(photos.c.revision)).where(photos.c.subject_id == source.id))
             moved = _move_photos(connection, source.id, target.id)
             connection.execute(update(events).where(events.c.subject_id == source.id).values(subject_id=target.id))
+            connection.execute(update(pictures).filter_by(subject_id=source.id).values(subject_id=target.id))
             if ever_had_face(connection, source.id):
                 gallery = advance(connection, gallery)
                 refresh_templates(connection, self.database.cipher, gallery, target.id)
@@ -49,7 +50,10 @@ class Merging:
 def _check_mergeable(source: SubjectRow, target: SubjectRow) -> None:
     if source.id == target.id:
         raise Conflict("same_subject", "A subject cannot be merged into itself.")
-    if lifted := [field for field, value in restrictions_of(source).items() if getattr(target, field) != value]:
+    lifted = [field for field, value in restrictions_of(source).items() if getattr(target, field) != value]
+    if source.groups and not set(target.groups) <= set(source.groups):
+        lifted.append("groups")
+    if lifted:
         raise Conflict(
             "merge_lifts_restriction",
             f"The two subjects differ in {' and '.join(lifted)}, so merging could let in someone who is barred. "

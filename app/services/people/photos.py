@@ -18,7 +18,7 @@ from app.services.state.gallery import find_gallery
 from app.services.state.subject import find_subject
 from app.storage.codec import unpack_vectors
 from app.storage.database import Database
-from app.storage.tables import artefacts, events, extractions, findings, models, photos, templates
+from app.storage.tables import artefacts, events, extractions, findings, models, photos, pictures, templates
 
 
 class Photo(Record):
@@ -49,9 +49,11 @@ class Export(Record):
     """By pipeline."""
     models: list[int]
     """The ids of the stored models that were trained on their photos."""
-    findings: list[str]
+    findings: list[str] = []
     """The kinds of finding in which the gallery's latest examination lists them."""
     events: list[Event]
+    pictures: dict[int, str] = {}
+    """The pictures that doors kept of them, by event: JPEG in base64."""
 
 
 @dataclass(frozen=True)
@@ -86,6 +88,7 @@ class Photos:
             trained = trained.where(models.c.gallery_id == gallery.id, models.c.revision >= first_revision)
             theirs = select(templates).where(templates.c.subject_id == subject_id, templates.c.vector.is_not(None))
             history = ALL_EVENTS.where(events.c.subject_id == subject_id).order_by(events.c.id)
+            kept = select(pictures).where(pictures.c.subject_id == subject_id)
             export = Export(
                 gallery=gallery.name,
                 subject=read_subject(connection, gallery, external_id),
@@ -93,6 +96,7 @@ class Photos:
                 templates={row.pipeline: self._numbers(row.vector) for row in connection.execute(theirs)},
                 models=list(connection.scalars(trained)),
                 findings=list(connection.scalars(select(findings.c.kind).filter_by(subject_id=subject_id))),
+                pictures={row.event_id: self._base64(row.jpeg) for row in connection.execute(kept)},
                 events=[to_event(row) for row in connection.execute(history)],
             )
         with self.database.write() as connection:

@@ -11,7 +11,7 @@ from app.errors import Conflict, Invalid
 from app.services.activity import audit
 from app.services.activity.event_types import SubjectUpdatedDetails
 from app.services.common.callers import Caller
-from app.services.common.fields import Document, GalleryName, Input, Line, Moment, Record, SubjectId
+from app.services.common.fields import Document, GalleryName, Groups, Input, Line, Moment, Record, SubjectId
 from app.services.common.paging import Page, Paging, page
 from app.services.state.gallery import Gallery, find_gallery, lock_gallery, set_gallery
 from app.services.state.subject import (
@@ -43,6 +43,8 @@ class SubjectFields(Input):
     """False suspends them: they are `denied`."""
     valid_from: Moment | None = Field(None, examples=[None])
     valid_until: Moment | None = Field(None, examples=["2099-12-31T18:00:00Z"])
+    groups: Groups = Field([], examples=[["staff"]])
+    """For the rules of doors. Their case does not count, and everybody is in `everyone`."""
     consent: Consent | None = None
     erase_after: Moment | None = Field(None, examples=[None])
     """At this time they are erased, unasked."""
@@ -53,7 +55,7 @@ class NewSubject(SubjectFields):
 
 
 class SubjectChange(SubjectFields):
-    """Only the fields that are sent change, inside `consent` too. Null clears one; `{}` clears `metadata`."""
+    """Only the fields that are sent change, inside `consent` too. Null clears any but `metadata` and `groups`."""
 
     id: SubjectId | None = Field(None, examples=[None])
 
@@ -66,6 +68,7 @@ class Subject(Record):
     active: bool
     valid_from: datetime | None
     valid_until: datetime | None
+    groups: list[str] = []
     consent: Consent | None
     erase_after: datetime | None
     status: Status

@@ -26,6 +26,7 @@ class SubjectRow(NamedTuple):
     consent: dict[str, Any] | None
     erase_after: datetime | None
     created_at: datetime
+    groups: list[str]
 
 
 class EntryRow(NamedTuple):
@@ -39,6 +40,7 @@ class EntryRow(NamedTuple):
     valid_from: datetime | None
     valid_until: datetime | None
     erase_after: datetime | None
+    groups: list[str]
     epoch: str  # of the gallery
 
 
@@ -108,9 +110,9 @@ def has_status(status: Status) -> ColumnElement[bool]:
     return status_now == status
 
 
-def status_of(subject: SubjectRow | EntryRow) -> Status:
-    """Only an `active` subject may enter."""
-    moment = now()
+def status_of(subject: SubjectRow | EntryRow, moment: datetime | None = None) -> Status:
+    """The status now, or at `moment`. Only an `active` subject may enter."""
+    moment = moment or now()
     if not subject.active:
         return "suspended"
     if any(end and end <= moment for end in (subject.valid_until, subject.erase_after)):

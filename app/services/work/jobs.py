@@ -42,7 +42,7 @@ class Job(Record):
     """For training, the `model_id`. For a change of pipeline or an examination, counts."""
     error: JobError | None
     attempts: int
-    restarts: int
+    restarts: int = 0
     """How often training had to begin again, because faces that it had read were erased."""
     created_at: datetime
     finished_at: datetime | None

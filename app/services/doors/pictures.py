@@ -1,0 +1,65 @@
+"""The pictures that a door keeps of approaches, if it is told to."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy import Connection, delete, insert, select
+
+from app.errors import NotFound
+from app.services.activity import audit
+from app.services.activity.event_types import ViewedDetails
+from app.services.activity.events import Event
+from app.services.common.callers import Caller
+from app.services.doors.settings import Door
+from app.services.state.gallery import Gallery, find_gallery
+from app.storage import scrubbing
+from app.storage.cipher import Cipher
+from app.storage.database import Database
+from app.storage.tables import events, now, pictures
+from app.vision.face import Face
+from app.vision.imaging.portrait import cut_portrait
+
+
+def keep_picture(
+    connection: Connection, cipher: Cipher, door: Door, gallery: Gallery, event_id: int, face: Face
+) -> None:
+    """Store the face with a margin. It is erased with the person whom the event names."""
+    if door.policy.snapshots and face.picture and face.detection:
+        connection.execute(
+            insert(pictures).values(
+                event_id=event_id,
+                gallery_id=gallery.id,
+                subject_id=select(events.c.subject_id).where(events.c.id == event_id).scalar_subquery(),
+                expires_at=now() + timedelta(days=door.policy.snapshots.days),
+                jpeg=cipher.seal(cut_portrait(face.picture, face.detection).jpeg),
+            )
+        )
+
+
+@dataclass(frozen=True)
+class Pictures:
+    database: Database
+
+    def view(self, caller: Caller, event: Event) -> bytes:
+        """The JPEG of an event that `caller` may read. The viewing is logged first."""
+        with self.database.write() as connection:
+            row = connection.execute(
+                select(pictures).filter_by(event_id=event.id).where(pictures.c.expires_at > now())
+            ).first()
+            if row is None or event.gallery is None:
+                raise NotFound("image_not_found", "This event has no picture, or it has expired.")
+            gallery, details = find_gallery(connection, event.gallery), ViewedDetails(event_id=event.id)
+            audit.record(
+                connection, caller, "photo.viewed", gallery, door=event.door, subject_id=row.subject_id, details=details
+            )
+        return self.database.cipher.open(row.jpeg)
+
+    def delete_expired(self) -> None:
+        """One batch at most."""
+        expired = select(pictures.c.event_id).where(pictures.c.expires_at <= now()).limit(500)
+        with self.database.read() as connection:
+            if connection.scalar(expired.limit(1)) is None:
+                return
+        with self.database.write() as connection:
+            connection.execute(delete(pictures).where(pictures.c.event_id.in_(expired)))
+        scrubbing.empty_log(self.database)

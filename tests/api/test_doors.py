@@ -1,0 +1,253 @@
+"""Doors with pushed attempts. tests/doors has those with cameras."""
+
+import base64
+import json
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.api.test_erasure import stored_bytes
+from tests.api.test_events import messages
+from tests.api.test_liveness import sample
+from tests.api.test_webhooks import settled
+from tests.devices import Relay
+from tests.generated_faces import face
+from tests.receivers import Receiver
+from tests.servers import eventually, expect
+from tests.vision.photos import encoded, scene
+
+EVERYONE = [{"group": "everyone"}]
+
+
+class Door:
+    def __init__(self, site, suffix="", **fields):
+        self.site, self.name = site, site.gallery + suffix
+        self.path = f"/v1/doors/{self.name}"
+        new = {"name": self.name, "rules": EVERYONE, "liveness": "off"} | fields
+        self.record = expect(site.post("/v1/doors", json=new), 201)
+
+    def edit(self, **fields):
+        return expect(self.site.patch(self.path, json=fields), 200)
+
+    def send(self, *images, by=None, **options):
+        files = [("photo", (f"{number}.img", image)) for number, image in enumerate(images)]
+        return (by or self.site).post(f"{self.path}/attempts", files=files, params=options)
+
+    def attempt(self, *images, **options):
+        return expect(self.send(*images, **options), 200)
+
+    def reason(self, *images, **options):
+        return self.attempt(*images, **options)["reason"]
+
+    def events(self, **query):
+        return self.site.items("/v1/events", door=self.name, **query)[::-1]
+
+
+@pytest.fixture
+def office(site):
+    for person, subject in enumerate(["ann", "bob"]):
+        site.enrol(subject, face(person), cropped=False)
+    site.edit("ann", name="Ann", badge="007", groups=["staff"])
+    site.edit("bob", badge="008")
+    return site
+
+
+def test_a_grant_fires_the_relay_once_and_is_no_recognition(office):
+    with Relay() as relay:
+        door = Door(office, relay=relay.settings)
+        answer = door.attempt(face(0, 1), face(0, 2), face(0, 3))
+        assert door.reason(face(9)) == "unknown"
+        assert door.attempt(face(0, 1), dry_run=True)["granted"]
+        eventually(lambda: relay.openings)
+    assert len(relay.openings) == 1
+    assert answer | {"event_id": 0} == {
+        "granted": True,
+        "reason": None,
+        "subject": "ann",
+        "name": "Ann",
+        "badge": "007",
+        "event_id": 0,
+    }
+    assert [each["type"] for each in door.events()] == ["door.created", "door.granted", "door.refused", "photo.tried"]
+    assert office.read(f"/v1/events/{answer['event_id']}")["subject"] == "ann"
+    assert office.items("/v1/events", type="recognition") == []
+
+
+def test_each_refusal_has_its_reason_and_names_nobody(office):
+    now = datetime.now(UTC)
+    later = {"from": f"{now + timedelta(hours=2):%H:%M}", "until": f"{now + timedelta(hours=3):%H:%M}"}
+    door = Door(office, rules=[{"group": "staff"}])
+
+    def refused(person, expected):
+        answer = door.attempt(face(person, 1))
+        assert (answer["granted"], answer["reason"], answer["subject"], answer["badge"]) == (
+            False,
+            expected,
+            None,
+            None,
+        )
+        event, subject = office.read(f"/v1/events/{answer['event_id']}"), ["ann", "bob"][person]
+        assert (event["reason"], event["subject"], event["refused_subject"]) == (expected, None, subject)
+        assert office.read(f"{door.path}/access", subject=subject) == {"allowed": False, "reason": expected}
+
+    refused(1, "not_in_group")
+    door.edit(rules=[{"group": "staff"} | later])
+    refused(0, "outside_hours")
+    door.edit(rules=[])
+    refused(0, "not_in_group")
+    door.edit(rules=EVERYONE)
+    office.edit("ann", active=False)
+    refused(0, "suspended")
+    office.edit("bob", valid_until="2001-01-01T00:00:00Z")
+    refused(1, "out_of_date")
+    blank = encoded(scene((200, 200)))
+    assert (door.reason(blank), door.reason(blank, skip_empty=True)) == ("low_quality", "no_face")
+    assert len(door.events(reason="low_quality")) == 1
+
+
+def test_with_badge_and_face_neither_opens_alone(office):
+    door = Door(office, require=["face", "badge"])
+    assert door.reason(face(0, 1)) == "badge_required"
+    assert door.reason(face(0, 1), badge="008") == "badge_mismatch"
+    assert door.reason(face(0, 1), badge="999") == "unknown_badge"
+    expect(door.send(badge="007"), 422, "no_image")
+    assert door.attempt(face(0, 1), badge="007")["granted"]
+    door.edit(require=["face"])
+    assert door.reason(face(0, 1), badge="008") == "badge_mismatch", "a badge that is shown always counts"
+    for misplaced in ("bagde", "subject", "liveness"):
+        expect(door.send(face(0, 1), **{misplaced: "1"}), 422, "invalid_request")
+
+
+def test_the_frames_of_an_approach_must_mostly_agree(office):
+    door = Door(office)
+    assert door.reason(face(0, 1), face(9), face(10)) == door.reason(face(0, 1), face(9)) == "unknown"
+    assert door.attempt(face(9), face(0, 1), face(0, 2))["subject"] == "ann"
+    expect(door.send(*[face(0, 1)] * 11), 413, "too_many_photos")
+
+
+def test_a_photograph_never_opens_and_borrows_no_liveness(neural_site):
+    live, photograph = sample("live"), sample("attack-1")
+    neural_site.enrol("shown", photograph, force=True)
+    door = Door(neural_site, liveness="enforce")
+    assert door.reason(photograph) == door.reason(live, photograph, photograph) == "spoof"
+    assert not any(door.attempt(*frames)["granted"] for frames in ([live, photograph], [live, live, photograph]))
+    door.edit(liveness="off")
+    assert door.attempt(photograph)["granted"]
+    expect(neural_site.patch(f"/v1/galleries/{neural_site.gallery}", json={"liveness": "enforce"}), 200)
+    assert door.reason(photograph) == "spoof", "the stricter mode counts"
+    neural_site.enrol("live", live, force=True)
+    assert door.attempt(live)["subject"] == "live"
+
+
+def test_without_the_liveness_weights_a_door_is_refused_with_both_ways_out(site):
+    detail = expect(site.post("/v1/doors", json={"name": site.gallery, "rules": []}), 422, "weights_missing")["detail"]
+    assert "facegate weights" in detail
+    assert '"liveness": "off"' in detail
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"rules": [{"group": "a", "from": "8am"}]}, "rules.0.from"),
+        ({"rules": [{"group": "a", "days": ["monday"]}]}, "rules.0.days"),
+        ({"rules": [{"group": "a", "days": []}]}, "rules.0.days"),
+        ({"rules": [{"group": "a", "to": "18:00"}]}, "rules.0.to"),
+        ({"rules": [{"group": "a", "from": "08:00", "until": "08:00"}]}, "rules.0"),
+        ({"timezone": "Berlin"}, "timezone"),
+        ({"holidays": ["25.12.2030"]}, "holidays"),
+        ({"require": ["badge"]}, "require"),
+        ({"camera": {"url": "file:///video.mkv"}}, "camera.url"),
+        ({"camera": {"url": "rtsp://127.0.0.1:9/a", "zone": [0.5, 0, 0.6, 1]}}, "camera.zone"),
+        ({"relay": {"kind": "http", "url": "ftp://127.0.0.1/"}}, "url"),
+        ({"relay": {"kind": "mqtt", "topic": "door"}}, "relay.kind"),
+        ({"snapshots": {"keep": ["strangers"]}}, "snapshots.keep"),
+    ],
+)
+def test_a_bad_setting_is_named(site, fields, named):
+    new = {"name": site.gallery, "rules": [], "liveness": "off"} | fields
+    assert named in expect(site.post("/v1/doors", json=new), 422)["detail"]
+
+
+def test_each_key_does_only_its_own_part(office):
+    with Relay() as relay:
+        door, other = Door(office, relay=relay.settings), Door(office, "-other")
+        terminal, viewer = office.with_key("identify", door=door.name), office.with_key("viewer")
+        assert door.attempt(face(0, 1), by=terminal)["granted"]
+        expect(other.send(face(0, 1), by=terminal), 403, "door_forbidden")
+        expect(door.send(face(0, 1), by=terminal, dry_run=True), 403, "role_required")
+        for path in ("/v1/identify", "/v1/vision/face/recognize", f"{door.path}/open"):
+            assert terminal.post(path, content=face(0, 1)).status_code == 403
+        expect(office.post("/v1/keys", json={"name": "n", "role": "admin", "door": door.name}), 422)
+
+        assert viewer.read(door.path)["relay"]["password"] == "***"
+        [granted] = viewer.items("/v1/events", type="door.granted")
+        assert (granted["subject"], granted["similarity"]) == ("ann", None)
+        for refused in (door.send(face(0, 1), by=viewer), viewer.patch(door.path, json={}), viewer.get("/v1/subjects")):
+            expect(refused, 403, "role_required")
+
+        local = office.with_key("admin", gallery=office.gallery)
+        expect(local.patch(door.path, json={"relay": local.read(door.path)["relay"], "timezone": "Asia/Tokyo"}), 200)
+        expect(local.patch(other.path, json={"relay": relay.settings}), 403, "gallery_forbidden")
+        assert expect(local.post(f"{door.path}/open"), 200)["relay_failure"] is None
+        eventually(lambda: len(relay.openings) == 2)
+    expect(office.delete(door.path), 204)
+    expect(terminal.get("/v1/whoami"), 401, "invalid_key")
+
+
+def test_a_webhook_or_stream_for_one_door_hears_no_other(office):
+    first, second = Door(office), Door(office, "-2")
+    with Receiver() as receiver, office.stream("GET", "/v1/events/stream", params={"door": second.name}) as live:
+        hook = {"url": receiver.url, "door": second.name, "types": ["door.granted"]}
+        path = f"/v1/webhooks/{expect(office.post('/v1/webhooks', json=hook), 201)['id']}"
+        first.attempt(face(0, 1))
+        second.attempt(face(1, 1))
+        assert len(settled(office, path)) == 1
+        assert next(messages(live))["data"]["subject"] == "bob"
+    assert [json.loads(body)["data"]["door"] for _, body in receiver.received] == [second.name]
+
+
+def test_many_refusals_raise_one_alert(office):
+    door = Door(office, alert={"refusals": 3, "seconds": 600})
+    for stranger in range(5):
+        door.attempt(face(10 + stranger))
+    assert [each["details"] for each in door.events(type="door.alert")] == [{"refusals": 3, "seconds": 600}]
+
+
+def test_a_failing_relay_is_an_event(office):
+    with Receiver(500) as broken:
+        door = Door(office, relay={"kind": "http", "method": "POST", "url": broken.url, "body": "open"})
+        event_id = door.attempt(face(0, 1))["event_id"]
+        [failure] = eventually(lambda: door.events(type="door.relay_failed"))
+    assert (failure["details"], len(broken.received)) == ({"cause": "http_500", "event_id": event_id}, 1)
+
+
+def test_pictures_are_opt_in_and_are_encrypted_exported_backed_up_and_erased(own_server, tmp_path):
+    server = own_server(encryption_key="a passphrase of good length").start()
+    site = server.site()
+    site.enrol("ann", face(0))
+    door = Door(site, relay={"kind": "shelly", "url": "http://127.0.0.1:9", "password": "hunter2"})
+
+    def image_of(answer):
+        return site.get(f"/v1/events/{answer['event_id']}/image")
+
+    expect(image_of(door.attempt(face(9))), 404, "image_not_found")
+    door.edit(snapshots={"keep": ["granted"]})
+    expect(image_of(door.attempt(face(9))), 404, "image_not_found")
+    granted = door.attempt(face(0, 1))
+    jpeg = expect(image_of(granted), 200)
+    assert [each["subject"] for each in door.events(type="photo.viewed")] == ["ann"]
+    assert site.read("/v1/subjects/ann/export")["pictures"] == {
+        str(granted["event_id"]): base64.b64encode(jpeg).decode()
+    }
+
+    assert server.command("backup", backup := tmp_path / "site.backup").returncode == 0
+    at_rest = stored_bytes(server) + backup.read_bytes() + server.log.encode()
+    assert (jpeg[-64:] in at_rest, b"hunter2" in at_rest) == (False, False)
+    expect(site.delete("/v1/subjects/ann"), 204)
+    expect(image_of(granted), 404, "image_not_found")
+    assert server.command("restore", backup, "--replace").returncode == 0
+    assert expect(image_of(granted), 200) == jpeg
+
+    door.edit(snapshots={"keep": ["unknown"], "days": 1e-6})
+    event_id = door.attempt(face(9))["event_id"]
+    eventually(lambda: not site.read(f"/v1/events/{event_id}")["has_image"])
