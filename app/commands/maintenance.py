@@ -80,6 +80,9 @@ def compact() -> None:
     print("Nothing that was erased is left in the database's files.")
 
 
+COMMANDS = (weights, admin_key, backup, restore, compact)
+
+
 def _clean_up_when_stopped() -> None:
     """By default SIGTERM ends the process at once, which would leave a working copy of the data behind."""
     signal.signal(signal.SIGTERM, lambda number, _frame: sys.exit(128 + number))

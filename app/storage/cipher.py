@@ -5,9 +5,12 @@ import os
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
+from sqlalchemy import Connection
 
-from app.errors import FacegateError
+from app.errors import FacegateError, Unavailable
+from app.storage import facts
 
+FACT = "encryption"  # "<salt>:<a sealed empty message>", in hex
 _NONCE_BYTES = 12
 
 
@@ -16,6 +19,7 @@ class Cipher:
 
     def __init__(self, key: bytes | None) -> None:
         self._aes = AESGCM(key) if key else None
+        self.fact: str | None = None  # the database's `FACT` when it was unlocked, or "" if it had none
 
     @classmethod
     def from_passphrase(cls, passphrase: str, salt: bytes) -> "Cipher":
@@ -34,3 +38,14 @@ class Cipher:
             return self._aes.decrypt(sealed[:_NONCE_BYTES], sealed[_NONCE_BYTES:], None)
         except InvalidTag:
             raise FacegateError("undecryptable", "Stored data does not decrypt. Restore it from a backup.") from None
+
+    def require_current(self, connection: Connection) -> None:
+        """Raise `Unavailable` if the database's key has changed. Call it first in every writing transaction.
+
+        On Postgres this read holds a lock on `facts` until the transaction ends, and a change of key waits for it.
+        """
+        if self.fact is not None and self.fact != (facts.get(connection, FACT) or ""):
+            raise Unavailable(
+                "encryption_key_changed",
+                "The encryption key has changed. Restart with the new FACEGATE_ENCRYPTION_KEY.",
+            )

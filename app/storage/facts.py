@@ -1,12 +1,14 @@
 """Named values that describe the database itself."""
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, bindparam, delete, insert, select
 
 from app.storage.tables import facts
 
+_GET = select(facts.c.value).where(facts.c.name == bindparam("name"))
+
 
 def get(connection: Connection, name: str) -> str | None:
-    value: str | None = connection.scalar(select(facts.c.value).where(facts.c.name == name))
+    value: str | None = connection.scalar(_GET, {"name": name})
     return value
 
 

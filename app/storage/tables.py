@@ -22,6 +22,8 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
+from app.storage.folding import search_text
+
 
 def now() -> datetime:
     return datetime.now(UTC)
@@ -74,6 +76,11 @@ def _folded_id(context: Any) -> str:
     return str(context.get_current_parameters()["external_id"]).casefold()
 
 
+def _search_text(context: Any) -> str:
+    row = context.get_current_parameters()
+    return search_text(row["external_id"], row.get("name"), row.get("badge"))
+
+
 # About this database itself, so not part of a backup.
 facts = Table("facts", metadata, Column("name", Text, primary_key=True), Column("value", Text, nullable=False))
 
@@ -83,6 +90,7 @@ galleries = _numbered(
     Column("pipeline", Text),
     Column("target_fpir", Double),
     Column("liveness", Text, nullable=False, default="off"),
+    Column("require_consent", Boolean, nullable=False, default=False),
     # Classic only because the weights had not arrived. It moves to neural when they do.
     Column("awaits_weights", Boolean, nullable=False, default=False),
     # Counts changes to faces. A cache catches up by reading what is newer than its own revision...
@@ -109,6 +117,8 @@ subjects = _numbered(
     Column("groups", Json, nullable=False, default=list),
     Column("consent", Json),
     Column("erase_after", Moment, index=True),
+    Column("from_roster", Boolean, nullable=False, default=False),
+    Column("search_text", Text, nullable=False, default=_search_text),  # set it again when id, name or badge change
     _created_at(),
     UniqueConstraint("gallery_id", "external_id"),
     UniqueConstraint("gallery_id", "badge"),
@@ -288,6 +298,43 @@ keys = _numbered(
     Column("from_settings", Boolean, nullable=False, default=False),
     _created_at(),
     Column("revoked_at", Moment),
+    Column("expires_at", Moment),
+    Column("previous_digest", Text, index=True),  # of the secret before a rotation, which works until `previous_until`
+    Column("previous_until", Moment),
+)
+
+# The answers that are remembered for an Idempotency-Key. Not part of a backup.
+replies = _numbered(
+    "replies",
+    _owner("key_id", "keys"),
+    Column("token", Text, nullable=False),
+    Column("request_digest", Text, nullable=False),
+    Column("status", Integer),
+    Column("headers", Json),
+    Column("body", Sealed),  # an erasure clears it, if it may name the person
+    _owner("gallery_id", "galleries", nullable=True),
+    Column("subject_id", Id, ForeignKey("subjects.id", ondelete="SET NULL"), index=True),
+    Column("names_people", Boolean, nullable=False, default=False),
+    _created_at(),
+    Column("expires_at", Moment, nullable=False, index=True),
+    UniqueConstraint("key_id", "token"),
+)
+
+# See `app.storage.ledger`. A restore adds to these two tables, and removes nothing from them.
+ledger = Table(
+    "ledger",
+    metadata,
+    Column("token", Text, primary_key=True),  # random, so that two ledgers can be joined
+    Column("time", Moment, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("row_id", Id, nullable=False, index=True),
+    Column("row_created_at", Moment, nullable=False),
+    Column("id_digest", Text, index=True),
+    Column("state", Json),
+)
+
+ledger_secrets = Table(
+    "ledger_secrets", metadata, Column("token", Text, primary_key=True), Column("secret", Sealed, nullable=False)
 )
 
 # Events remain after what they describe is deleted. A person is only a row id here, which their erasure clears.
@@ -328,6 +375,12 @@ webhooks = _numbered(
     _owner("door_id", "doors", nullable=True),
     Column("enabled", Boolean, nullable=False, default=True),
     Column("secret", Sealed, nullable=False),
+    Column("previous_secret", Sealed),  # after a rotation, it also signs until `previous_until`
+    Column("previous_until", Moment),
+    Column("paused_until", Moment),  # as the receiver asked with Retry-After
+    Column("last_failure", Json),
+    Column("disabled_reason", Text),
+    Column("orphaned", Boolean, nullable=False, default=False),  # its gallery is gone: it only sends what is queued
     _created_at(),
 )
 

@@ -77,6 +77,8 @@ class Subject(Record):
     first_image_id: int | None
     has_face: bool
     """False if there is no usable photo, so that they cannot be recognised."""
+    from_roster: bool = False
+    """Whether a roster import brought them. Only such people are suspended when a later roster lacks them."""
     created_at: datetime
 
 

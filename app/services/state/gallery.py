@@ -33,6 +33,7 @@ class Gallery:
     liveness: LivenessMode = "off"
     awaits_weights: bool = False  # it is classic only until the neural weights arrive
     network_sha256: str | None = None  # of the added network's file that made its vectors
+    require_consent: bool = False
 
     def target_on(self, pipeline: PipelineName) -> float:
         return self.target_fpir or population(pipeline if pipeline in BUILT_IN else "neural").default_target_fpir
