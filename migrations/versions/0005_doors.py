@@ -1,5 +1,7 @@
 """Add doors, their cameras' state and pictures, people's groups, and keys and webhooks for one door."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import sqlalchemy as sa
@@ -67,6 +69,18 @@ def upgrade() -> None:
     op.add_column("events", sa.Column("door", sa.Text()))
     op.create_index("ix_events_door_time", "events", ["door", "time"])
     for table in ("keys", "webhooks"):
-        # In SQL, because Alembic would rebuild a SQLite table to add a foreign key.
-        reference = f"CONSTRAINT fk_{table}_door_id REFERENCES doors (id) ON DELETE CASCADE"
-        op.execute(f"ALTER TABLE {table} ADD COLUMN door_id {ID.compile(op.get_bind().dialect)} {reference}")
+        with last_id_kept(table), op.batch_alter_table(table, table_kwargs={"sqlite_autoincrement": True}) as batch:
+            batch.add_column(sa.Column("door_id", ID))
+            batch.create_foreign_key(f"fk_{table}_door_id", "doors", ["door_id"], ["id"], ondelete="CASCADE")
+
+
+@contextmanager
+def last_id_kept(table: str) -> Iterator[None]:
+    """SQLite rebuilds a table to add a foreign key, and would then give out the ids of deleted rows again."""
+    on_sqlite = op.get_bind().dialect.name == "sqlite"
+    if on_sqlite:
+        op.execute(f"UPDATE sqlite_sequence SET name = 'kept' WHERE name = '{table}'")
+    yield
+    if on_sqlite:
+        op.execute(f"DELETE FROM sqlite_sequence WHERE name = '{table}'")
+        op.execute(f"UPDATE sqlite_sequence SET name = '{table}' WHERE name = 'kept'")

@@ -1,6 +1,7 @@
 from contextlib import closing
 
 import pytest
+from alembic import command
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import insert, select, text
@@ -8,8 +9,10 @@ from sqlalchemy import insert, select, text
 from app.errors import FacegateError
 from app.settings import Settings
 from app.storage import scrubbing
+from app.storage.database import Database, sqlite_url
+from app.storage.migrate import alembic_config
 from app.storage.opening import open_database
-from app.storage.tables import galleries, metadata, subjects
+from app.storage.tables import galleries, keys, metadata, subjects
 
 
 @pytest.fixture
@@ -20,6 +23,17 @@ def settings(new_database, tmp_path):
 def test_the_migrations_build_what_the_code_expects(settings):
     with closing(open_database(settings)) as database, database.read() as connection:
         assert compare_metadata(MigrationContext.configure(connection), metadata) == []
+
+
+def test_an_upgrade_does_not_give_out_the_id_of_a_deleted_key_again(tmp_path):
+    settings = Settings(data_dir=tmp_path, database_url=None)
+    key = {"name": "door", "role": "identify", "digest": "d"}
+    with closing(Database(sqlite_url(settings.sqlite_file))) as released, released.write() as connection:
+        command.upgrade(alembic_config(connection), "0001")
+        connection.execute(insert(keys).values(id=7, **key))
+        connection.execute(keys.delete())
+    with closing(open_database(settings)) as database, database.write() as connection:
+        assert connection.scalar(insert(keys).values(key).returning(keys.c.id)) == 8
 
 
 def test_a_database_from_a_newer_release_is_left_alone(settings):
