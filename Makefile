@@ -10,7 +10,7 @@ run: install
 
 install: .venv/installed
 
-test: .venv/installed-dev
+test: .venv/installed-dev .venv/generator/installed
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/installed-dev
@@ -36,3 +36,9 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --disable-pip-version-check -c constraints.txt -e '.[dev]'
 	$(BIN)/python -m compileall -q app
 	touch $@ .venv/installed
+
+# A test generates a client from the OpenAPI document. The generator needs older libraries, so it has its own folder.
+.venv/generator/installed: | $(BIN)/python
+	$(BIN)/python -m venv .venv/generator
+	.venv/generator/bin/python -m pip install --disable-pip-version-check openapi-python-client==0.29.1 python-dateutil
+	touch $@

@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from typing import Annotated
 
 import typer
 from pydantic import ValidationError
@@ -18,6 +19,23 @@ cli = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"facegate {version('facegate')}")
+        raise typer.Exit
+
+
+@cli.callback()
+def _options(
+    _version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
+) -> None:
+    pass
+
+
 for command in (serve.serve, serve.worker):
     cli.command(rich_help_panel="Run the service")(command)
 cli.command("import", rich_help_panel="Use a running server")(bulk_import.import_people)

@@ -10,6 +10,7 @@ from fastapi import FastAPI
 
 from app.api import console, openapi
 from app.api.compat import compreface, deepstack
+from app.api.compat.cors import CompreFaceCors
 from app.api.compat.form_buffer import FormBuffer
 from app.api.middleware import Observed
 from app.api.problems import answer_errors_as_problems
@@ -63,6 +64,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.state.upload_queue = upload_queue = UploadQueue(settings.concurrency, settings.queue_size)
     app.state.form_buffer = FormBuffer()
     services.metrics.queue_depth.set_function(lambda: upload_queue.waiting)
+    app.add_middleware(CompreFaceCors)
     app.add_middleware(Observed, metrics=services.metrics)
     answer_errors_as_problems(app)
     for router in ROUTERS:

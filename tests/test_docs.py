@@ -2,6 +2,7 @@ import re
 from pathlib import Path
 from typing import get_args
 
+from app.api.option_names import DROP_IN_TAGS
 from app.cli import cli
 from app.services.activity import audit
 from app.settings import Settings
@@ -25,6 +26,7 @@ def test_every_route_is_documented_with_its_role(server):
         (method.upper(), path, operation.get("x-role", "none"))
         for path, operations in paths.items()
         for method, operation in operations.items()
+        if operation["tags"][0] not in DROP_IN_TAGS
     }
     assert set(re.findall(r"^\| `([A-Z]+) (/\S*)` \| (\w+) \|", page("api"), re.MULTILINE)) == served
 

@@ -55,8 +55,14 @@ async def with_checked_json(request: Request) -> Request:
     if body:
         parse_json(body)
 
+    headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
+    return replaying(Request({**request.scope, "headers": [*headers, (b"content-type", b"application/json")]}), body)
+
+
+def replaying(request: Request, body: bytes) -> Request:
+    """The same request, from which `body` can be read."""
+
     async def receive() -> Message:
         return {"type": "http.request", "body": body}
 
-    headers = [header for header in request.scope["headers"] if header[0] != b"content-type"]
-    return Request({**request.scope, "headers": [*headers, (b"content-type", b"application/json")]}, receive)
+    return Request(request.scope, receive)

@@ -1,6 +1,7 @@
 """Checks each request's key, role and option names before its body is read. Every route must name a role."""
 
 import base64
+import re
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ import anyio
 from fastapi import Depends, Request, Response
 from fastapi.routing import APIRoute
 
+from app.api import idempotency
 from app.api.bodies import MAX_JSON_BYTES, read_body, with_checked_json
 from app.api.option_names import RouteNames
 from app.api.options import check_names, check_query
@@ -21,6 +23,7 @@ from app.services.common.callers import Caller, Role
 from app.services.container import Services
 
 DATABASE_PATIENCE_SECONDS = 10
+_PATH_PREFIX = re.compile(r"(/[\w.~%-]+)+", re.ASCII)
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
 
@@ -54,7 +57,7 @@ class Guard:
                 caller = await anyio.to_thread.run_sync(services.keys.authenticate, secret, abandon_on_cancel=True)
         except TimeoutError:
             raise Unavailable("database_unavailable", "The database does not answer. Try again shortly.") from None
-        request.state.key_id = caller.key_id
+        request.state.key_id, request.state.api_key = caller.key_id, secret
         services.rate_limits.spend(caller)
         if caller.door and not self.for_door_keys:
             raise Forbidden("door_key", f"This key is bound to a door. Use POST /v1/doors/{caller.door}/attempts.")
@@ -86,9 +89,7 @@ class GuardedRoute(APIRoute):
         handle, _ = super().get_route_handler(), self.guard  # a route without a guard fails here, at start-up
         reads_photos = any(each.call in (arrived_body, body_in_turn) for each in self.dependant.dependencies)
 
-        async def guarded(request: Request) -> Response:
-            request = await self.admit(request)
-            check_query(request)
+        async def with_checked_body(request: Request) -> Response:
             if self.body_field:
                 request = await with_checked_json(request)
             elif not reads_photos and ("content-length" in request.headers or "transfer-encoding" in request.headers):
@@ -96,12 +97,28 @@ class GuardedRoute(APIRoute):
                 check_names(request, field_names(unread))
             return await handle(request)
 
+        async def guarded(request: Request) -> Response:
+            request = await self.admit(request)
+            check_query(request)
+            if request.method == "POST" and idempotency.HEADER in request.headers:
+                return _behind_proxy(request, await idempotency.at_most_once(request, with_checked_body))
+            return _behind_proxy(request, await with_checked_body(request))
+
         return guarded
 
 
 async def _services(request: Request) -> Services:
     services: Services = request.app.state.services
     return services
+
+
+def _behind_proxy(request: Request, response: Response) -> Response:
+    """Put the path under which a proxy serves Facegate in front of a `Location`."""
+    if "location" in response.headers:
+        prefix = request.headers.get("x-forwarded-prefix", request.scope.get("root_path", "")).rstrip("/")
+        if _PATH_PREFIX.fullmatch(prefix):
+            response.headers["location"] = prefix + response.headers["location"]
+    return response
 
 
 def _presented_key(request: Request) -> tuple[str, bool]:

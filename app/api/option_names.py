@@ -10,6 +10,8 @@ from fastapi.dependencies.models import Dependant
 from fastapi.routing import APIRoute, iter_route_contexts
 from pydantic import BaseModel
 
+DROP_IN_TAGS = ("CompreFace", "DeepStack")
+
 _ON_THE_RECORD = "It belongs to the person's record: send it as JSON to POST /v1/subjects or PATCH /v1/subjects/{id}."
 _ON_THE_GALLERY = "It follows from the gallery's settings: see PATCH /v1/galleries/{name}."
 _A_CLAIM = "To check an id or a badge as well as the face, send `subject` or `badge` to POST /v1/verify."
@@ -35,7 +37,7 @@ _ABOUT_PEOPLE = {
 
 @dataclass(frozen=True)
 class RouteNames:
-    tag: str | None  # routes with the same tag are related; the drop-in routes have none
+    tag: str | None  # routes with the same tag are related; None for the drop-in routes
     changes_people: bool
     takes_photos: bool
     query: frozenset[str]
@@ -47,7 +49,7 @@ class RouteNames:
     def of(cls, route: APIRoute, role: str) -> "RouteNames":
         query = dict(_query_options(route.dependant))
         return cls(
-            tag=str(route.tags[0]) if route.tags else None,
+            tag=next((str(tag) for tag in route.tags if tag not in DROP_IN_TAGS), None),
             changes_people=role != "identify",
             takes_photos="requestBody" in (route.openapi_extra or {}),
             query=frozenset(query),

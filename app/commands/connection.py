@@ -81,8 +81,9 @@ class Server:
 def connect(url: str, key: str | None, gallery: str | None) -> Iterator[Server]:
     address = _parse(url)
     key = key_for(address, key)
+    tls = httpx.create_ssl_context(trust_env=True)  # SSL_CERT_FILE counts also where proxy variables do not
     with httpx.Client(
-        base_url=address, headers={"X-API-Key": key}, timeout=TIMEOUT, trust_env=not _is_loopback(address)
+        base_url=address, headers={"X-API-Key": key}, timeout=TIMEOUT, verify=tls, trust_env=not _is_loopback(address)
     ) as http:
         yield Server(http, gallery)
 

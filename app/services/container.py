@@ -12,6 +12,7 @@ from app.services.activity.events import Events
 from app.services.activity.webhooks import Webhooks
 from app.services.auth.keys import Keys
 from app.services.auth.rate_limits import RateLimits
+from app.services.auth.replies import Replies
 from app.services.common.background import repeat
 from app.services.common.metrics import Metrics
 from app.services.doors.doors import Doors
@@ -70,6 +71,7 @@ class Services:
         self.liveness_log = LivenessLog(database)
         self.photos = Photos(database)
         self.registry = Registry(database)
+        self.replies = Replies(database)
         self.score_spread = ScoreSpread(database, cache)
         self.subjects = Subjects(database)
         self.webhooks = Webhooks(database)

@@ -15,7 +15,13 @@ from tests.receivers import Receiver
 from tests.servers import ADMIN_KEY, expect
 
 PUBLIC = re.compile(r"/|/healthz|/readyz|/openapi\.json|/docs|/(console|static)(/.*)?")
-OPEN_TO_DOORS = {"POST /v1/identify", "POST /v1/verify", "GET /v1/whoami", "GET /metrics"}
+OPEN_TO_DOORS = {
+    "POST /v1/identify",
+    "POST /v1/verify",
+    "GET /v1/whoami",
+    "GET /metrics",
+    "POST /v1/doors/{name}/attempts",
+}
 OPEN_TO_ENROLLERS = {
     "POST /v1/enroll",
     "GET /v1/subjects",
@@ -42,8 +48,9 @@ def roles(tmp_path_factory):
 
 
 def test_every_route_turns_away_keys_below_its_role(roles, site):
-    lesser = {"identify": [], "enroll": ["identify"], "admin": ["identify", "enroll"]}
-    keys = {role: site.with_key(role).key for role in ("identify", "enroll")}
+    lesser = {"identify": [], "enroll": ["identify", "viewer"], "viewer": ["identify", "enroll"]}
+    lesser["admin"] = ["identify", "enroll", "viewer"]
+    keys = {role: site.with_key(role).key for role in lesser["admin"]}
     with httpx.Client(base_url=site.server.url, trust_env=False) as client:
         for (method, path), role in roles.items():
             url = re.sub(r"\{.*?\}", "1", path)
@@ -60,6 +67,7 @@ def test_only_the_listed_routes_are_open_to_lesser_keys(roles):
     }
     assert {route for route, role in native.items() if role == "identify"} == OPEN_TO_DOORS
     assert {route for route, role in native.items() if role == "enroll"} == OPEN_TO_ENROLLERS
+    assert all(re.match("GET /v1/(doors|events)", route) for route, role in native.items() if role == "viewer")
 
 
 def test_a_route_cannot_be_declared_without_a_role():

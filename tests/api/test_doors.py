@@ -240,7 +240,8 @@ def test_pictures_are_opt_in_and_are_encrypted_exported_backed_up_and_erased(own
         str(granted["event_id"]): base64.b64encode(jpeg).decode()
     }
 
-    assert server.command("backup", backup := tmp_path / "site.backup").returncode == 0
+    backup = tmp_path / "site.backup"
+    assert server.command("backup", backup).returncode == 0
     at_rest = stored_bytes(server) + backup.read_bytes() + server.log.encode()
     assert (jpeg[-64:] in at_rest, b"hunter2" in at_rest) == (False, False)
     expect(site.delete("/v1/subjects/ann"), 204)

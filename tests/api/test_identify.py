@@ -130,5 +130,5 @@ def test_the_top_level_answer_is_the_same_for_any_max_faces(neural_site, orl):
     groups = [path.read_bytes() for path in sorted(shared("data/faults").glob("two-faces-*.jpg"))]
     for photo in (twice, *groups):
         one, *more = (neural_site.identify(photo, max_faces=most) for most in (1, 2, 20))
-        assert [each | {"faces": each["faces"][:1]} for each in more] == [one, one]
+        assert [each | {"faces": each["faces"][:1], "event_id": one["event_id"]} for each in more] == [one, one]
     assert [each["decision"] for each in neural_site.identify(twice, max_faces=2)["faces"]] == ["match", "unknown"]

@@ -50,7 +50,7 @@ def test_every_option_of_every_route_is_refused_when_misspelt(site):
             names = [each["name"] for each in operation.get("parameters", []) if each["in"] == "query"]
             for name in (name for name in names if len(name) > 4):
                 reply = site.request(method, path.replace("{", "").replace("}", ""), params={name[:2] + name[3:]: "1"})
-                assert f"`{name}`" in refusal(reply), (method, path)
+                assert (reply.status_code in (400, 422), f"`{name}`" in reply.text) == (True, True), (method, path)
                 checked += 1
     assert checked > 50
 

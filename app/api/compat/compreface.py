@@ -8,9 +8,12 @@ from fastapi import Body, Depends, Query, Response
 from pydantic import BeforeValidator, Field
 
 from app.api import uploads
+from app.api.compat import shapes
 from app.api.compat.dialect import DialectRoute, Json, corners, dialect_router, name_and_score
 from app.api.guard import Admin, Enroller, Facegate, Identifier
+from app.api.openapi import photo_body
 from app.api.options import refuse_extras
+from app.api.routes.common import JPEG
 from app.api.upload_queue import PhotoBody
 from app.errors import Conflict, FacegateError, Invalid, NotFound
 from app.services.common.fields import Options, SubjectId
@@ -41,11 +44,12 @@ class CompreFaceRoute(DialectRoute):
         return status, {"message": error.detail, "code": code}
 
 
-router = dialect_router("/api/v1", CompreFaceRoute)
+router = dialect_router("/api/v1", CompreFaceRoute, shapes.CompreFaceError)
+FILE_BODY = photo_body("file")
 
 
 class Probing(Options):
-    limit: int = Field(0, ge=0)  # 0 for every face
+    limit: Annotated[int, Field(ge=0), BeforeValidator(lambda text: text or 0)] = 0  # 0 or empty for every face
     detect_faces: bool = True
 
     def native(self) -> Json:
@@ -77,7 +81,7 @@ async def _gallery_photos(services: Facegate) -> GalleryPhotos:
 Collection = Annotated[GalleryPhotos, Depends(_gallery_photos)]
 
 
-@router.post("/recognition/recognize")
+@router.post("/recognition/recognize", response_model=shapes.CompreFaceRecognition, openapi_extra=FILE_BODY)
 def recognize(caller: Identifier, services: Facegate, query: Annotated[Probing, Query()], body: PhotoBody) -> Json:
     answer = services.identification.identify(caller, _file(body), IdentifyOptions(**query.native()))
     results = []
@@ -87,7 +91,9 @@ def recognize(caller: Identifier, services: Facegate, query: Annotated[Probing, 
     return {"result": results}
 
 
-@router.post("/recognition/faces/{image_id}/verify")
+@router.post(
+    "/recognition/faces/{image_id}/verify", response_model=shapes.CompreFaceVerification, openapi_extra=FILE_BODY
+)
 def verify_face(
     caller: Identifier,
     services: Facegate,
@@ -101,7 +107,7 @@ def verify_face(
     return {"result": [{"box": _box(face), "similarity": name_and_score(face)[1]} for face in _faces(answer)]}
 
 
-@router.post("/recognition/faces", status_code=201)
+@router.post("/recognition/faces", status_code=201, response_model=shapes.CompreFaceExample, openapi_extra=FILE_BODY)
 def add_face(caller: Enroller, services: Facegate, query: Annotated[Adding, Query()], body: PhotoBody) -> Json:
     if query.subject is None:
         raise Invalid("subject_required", "Say whose photo this is, as in ?subject=e-1042.")
@@ -112,7 +118,7 @@ def add_face(caller: Enroller, services: Facegate, query: Annotated[Adding, Quer
     return _example(LabelledPhoto(photo.image_id, subject))
 
 
-@router.get("/recognition/faces")
+@router.get("/recognition/faces", response_model=shapes.CompreFaceExamples)
 def list_faces(caller: Enroller, photos: Collection, query: Annotated[Listing, Query()]) -> Json:
     found, total = photos.slice(caller, query.subject, query.page * query.size, query.size)
     return {
@@ -124,25 +130,25 @@ def list_faces(caller: Enroller, photos: Collection, query: Annotated[Listing, Q
     }
 
 
-@router.get("/recognition/faces/{image_id}/img")
+@router.get("/recognition/faces/{image_id}/img", response_class=Response, responses=JPEG)
 def read_face(caller: Admin, services: Facegate, photos: Collection, image_id: str) -> Response:
     photo = photos.get(caller, _photo_id(image_id))
     return Response(services.photos.jpeg(caller, None, photo.subject, photo.id), media_type="image/jpeg")
 
 
-@router.delete("/recognition/faces", dependencies=[Depends(refuse_extras)])
+@router.delete("/recognition/faces", response_model=dict[str, int], dependencies=[Depends(refuse_extras)])
 def delete_faces(caller: Admin, photos: Collection, query: Annotated[Whose, Query()]) -> Json:
     return {"deleted": photos.erase_all(caller, query.subject)}
 
 
-@router.delete("/recognition/faces/{image_id}")
+@router.delete("/recognition/faces/{image_id}", response_model=shapes.CompreFaceExample)
 def delete_face(caller: Admin, photos: Collection, image_id: str) -> Json:
     photo = photos.get(caller, _photo_id(image_id))
     photos.erase_these(caller, [photo.id])
     return _example(photo)
 
 
-@router.post("/recognition/faces/delete")
+@router.post("/recognition/faces/delete", response_model=list[shapes.CompreFaceExample])
 def delete_listed_faces(caller: Admin, photos: Collection, image_ids: Annotated[list[str], Body()]) -> list[Json]:
     return [_example(photo) for photo in photos.erase_these(caller, [_photo_id(each) for each in image_ids])]
 
@@ -153,8 +159,8 @@ def add_subject(caller: Enroller, services: Facegate, new: Named) -> Json:
     return {"subject": services.subjects.create(caller, None, NewSubject(id=subject)).id}
 
 
-@router.get("/recognition/subjects")
-@router.get("/recognition/subjects/")
+@router.get("/recognition/subjects", response_model=dict[str, list[str]])
+@router.get("/recognition/subjects/", include_in_schema=False)
 def list_subjects(caller: Enroller, photos: Collection) -> Json:
     return {"subjects": photos.labels(caller)}
 
@@ -176,12 +182,12 @@ def delete_subject(caller: Admin, services: Facegate, name: SubjectId) -> Json:
     return {"subject": subject}
 
 
-@router.delete("/recognition/subjects", dependencies=[Depends(refuse_extras)])
+@router.delete("/recognition/subjects", response_model=dict[str, int], dependencies=[Depends(refuse_extras)])
 def delete_subjects(caller: Admin, services: Facegate) -> Json:
     return {"deleted": services.erasure.erase_everyone(caller, None)}
 
 
-@router.api_route("/{rest:path}", methods=["GET", "POST", "PUT", "DELETE"])
+@router.api_route("/{rest:path}", methods=["GET", "POST", "PUT", "DELETE"], include_in_schema=False)
 async def unsupported(_caller: Identifier) -> None:
     raise NotFound("not_supported", "Facegate lacks this part of CompreFace's API. See docs/drop-in-apis.md.")
 

@@ -2,12 +2,13 @@
 
 from fastapi import Request
 from pydantic import Field
-from starlette.types import Message
 
-from app.api.bodies import read_body
+from app.api.bodies import read_body, replaying
+from app.api.compat import shapes
 from app.api.compat.dialect import STRANGER, DialectRoute, Json, corners, dialect_router, name_and_score
 from app.api.compat.form_buffer import MAX_FORM_BYTES, FormBuffer, key_in
 from app.api.guard import Admin, Enroller, Facegate, Identifier
+from app.api.openapi import form_body
 from app.api.upload_queue import PhotoBody
 from app.api.uploads import Body, Upload, unpack
 from app.errors import FacegateError, Invalid, NotFound
@@ -30,14 +31,10 @@ class DeepStackRoute(DialectRoute):
         with form_buffer.place() as hold:
             form = await read_body(request, MAX_FORM_BYTES, hold)
             request.state.caller = await self.guard.caller_with(request, key_in(form))
-
-        async def receive() -> Message:
-            return {"type": "http.request", "body": form}
-
-        return Request(request.scope, receive)
+        return replaying(request, form)
 
 
-router = dialect_router("/v1/vision", DeepStackRoute)
+router = dialect_router("/v1/vision", DeepStackRoute, shapes.DeepStackError)
 
 
 class Probing(Options):
@@ -48,7 +45,7 @@ class Whose(Options):
     userid: SubjectId | None = None
 
 
-@router.post("/face")
+@router.post("/face", response_model=shapes.DeepStackDetection, openapi_extra=form_body("image", "min_confidence"))
 def detect(caller: Identifier, services: Facegate, body: PhotoBody) -> Json:
     form = _form(body, Probing)
     floor = form.options(Probing(), {}).min_confidence
@@ -57,7 +54,9 @@ def detect(caller: Identifier, services: Facegate, body: PhotoBody) -> Json:
     return {"success": True, "predictions": found}
 
 
-@router.post("/face/recognize")
+@router.post(
+    "/face/recognize", response_model=shapes.DeepStackRecognition, openapi_extra=form_body("image", "min_confidence")
+)
 def recognize(caller: Identifier, services: Facegate, body: PhotoBody) -> Json:
     form = _form(body, Probing)
     floor = form.options(Probing(), {}).min_confidence
@@ -71,7 +70,7 @@ def recognize(caller: Identifier, services: Facegate, body: PhotoBody) -> Json:
     return {"success": True, "predictions": predictions}
 
 
-@router.post("/face/register")
+@router.post("/face/register", response_model=shapes.DeepStackMessage, openapi_extra=form_body("image", "userid"))
 def register(caller: Enroller, services: Facegate, body: PhotoBody) -> Json:
     form = _form(body, Whose)
     subject = services.subjects.id_ignoring_case(caller, _userid(form))
@@ -80,19 +79,19 @@ def register(caller: Enroller, services: Facegate, body: PhotoBody) -> Json:
     return {"success": True, "message": "; ".join(["face added" if enrolled.created else "face updated", *refusals])}
 
 
-@router.post("/face/list")
+@router.post("/face/list", response_model=shapes.DeepStackNames)
 def list_faces(caller: Enroller, services: Facegate) -> Json:
     return {"success": True, "faces": GalleryPhotos(services.database, services.erasure).labels(caller, in_use=True)}
 
 
-@router.post("/face/delete")
+@router.post("/face/delete", response_model=shapes.DeepStackSuccess, openapi_extra=form_body("userid"))
 def delete_face(caller: Admin, services: Facegate, body: PhotoBody) -> Json:
     subject = services.subjects.id_ignoring_case(caller, _userid(_form(body, Whose)))
     GalleryPhotos(services.database, services.erasure).erase_label(caller, subject)
     return {"success": True}
 
 
-@router.api_route("/{rest:path}", methods=["GET", "POST"])
+@router.api_route("/{rest:path}", methods=["GET", "POST"], include_in_schema=False)
 async def unsupported(_caller: Identifier) -> None:
     raise NotFound("not_supported", "Facegate lacks this part of DeepStack's API. See docs/drop-in-apis.md.")
 

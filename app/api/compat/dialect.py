@@ -55,9 +55,18 @@ class DialectRoute(GuardedRoute, ABC):
         return JSONResponse(body, status, headers_for(error))
 
 
-def dialect_router(prefix: str, route_class: type[DialectRoute]) -> APIRouter:
+def dialect_router(prefix: str, route_class: type[DialectRoute], error: type | None = None) -> APIRouter:
+    """A router whose tag is the other product's name, and whose errors have the shape `error`."""
     dependencies = [Depends(_keep_to_named_gallery)]
-    return APIRouter(prefix=prefix, route_class=route_class, dependencies=dependencies, include_in_schema=False)
+    product = route_class.__name__.removesuffix("Route")
+    return APIRouter(
+        prefix=prefix,
+        tags=[product],
+        route_class=route_class,
+        dependencies=dependencies,
+        responses={status: {"model": error, "description": "An error."} for status in ("4XX", "5XX")},
+        generate_unique_id_function=lambda route: f"{product.lower()}_{route.name}",
+    )
 
 
 async def _keep_to_named_gallery(request: Request, gallery: GalleryName | None = None) -> None:

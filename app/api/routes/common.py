@@ -1,6 +1,6 @@
 """What several resources share."""
 
-from typing import Annotated, TypeVar
+from typing import Annotated, Any, TypeVar
 
 import anyio
 from fastapi import APIRouter, Path, Query
@@ -18,6 +18,8 @@ from app.services.container import Services
 from app.services.work.jobs import UNFINISHED, Job
 
 WAIT_SECONDS = 600
+
+JPEG: dict[int | str, dict[str, Any]] = {200: {"content": {"image/jpeg": {}}}}
 
 InGallery = Annotated[GalleryName | None, Query(description="By default the key's own gallery, or else `default`.")]
 Wait = Annotated[bool, Query(description="Answer when the job has ended, or after ten minutes.")]

@@ -7,7 +7,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from app.api.guard import Admin, Facegate, Terminal, Viewer
 from app.api.openapi import PHOTO_BODY
-from app.api.routes.common import InGallery, guarded_router
+from app.api.routes.common import JPEG, InGallery, guarded_router
 from app.api.upload_queue import ArrivedBody, UploadQueue
 from app.api.uploads import unpack_with_options
 from app.services.common.fields import DoorName, GalleryName, Moment, SubjectId
@@ -97,7 +97,7 @@ def check_access(
     return services.doors.access(caller, name, subject, at)
 
 
-@router.get("/doors/{name}/preview", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})
+@router.get("/doors/{name}/preview", response_class=Response, responses=JPEG)
 def preview_door(caller: Admin, services: Facegate, name: Name) -> Response:
     """The camera's latest frame, upright, with its faces marked. It is never stored."""
     return Response(services.watching.preview(services.doors.find(caller, name)), media_type="image/jpeg")

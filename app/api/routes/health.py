@@ -26,12 +26,14 @@ class Readiness(Record):
     """Why that is `classic`, and how to upgrade."""
 
 
+@public.head("/healthz", include_in_schema=False)
 @public.get("/healthz")
 async def health() -> Health:
     """The process is alive. It answers under any load."""
     return Health()
 
 
+@public.head("/readyz", include_in_schema=False)
 @public.get("/readyz")
 def readiness(services: Facegate) -> Readiness:
     """503 while the database does not answer."""

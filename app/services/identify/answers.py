@@ -94,6 +94,8 @@ class Answer(Outcome):
     threshold: float = Field(examples=[0.43])
     model: ModelUsed
     faces: list[FaceAnswer]
+    event_id: int | None = Field(None, examples=[5120])
+    """The main face's entry in the audit log."""
 
 
 def to_answer(
@@ -104,6 +106,7 @@ def to_answer(
     *,
     show_scores: bool,
     liveness: Sequence[Liveness | None] = (),
+    event_id: int | None = None,
 ) -> Answer:
     """The answer for one photo. Without `show_scores`, only a match shows its similarity."""
 
@@ -144,4 +147,6 @@ def to_answer(
         for reading, verdict, checked in zip(readings, verdicts, checks, strict=False)
     ]
     used = ModelUsed(id=model.id, method=model.method) if model else ModelUsed(id=None, method="template")
-    return Answer(**outcome(verdicts[0], checks[0]), threshold=verdicts[0].threshold, model=used, faces=faces)
+    return Answer(
+        **outcome(verdicts[0], checks[0]), threshold=verdicts[0].threshold, model=used, faces=faces, event_id=event_id
+    )

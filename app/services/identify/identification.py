@@ -77,14 +77,24 @@ class Identification:
             verdicts = search.decide(readings, people)
             if gallery.liveness == "enforce":
                 verdicts = [enforced(verdict, result) for verdict, result in zip_longest(verdicts, liveness)]
-            for verdict, result in zip_longest(verdicts, liveness):
+            event_ids = [
                 record_verdict(connection, caller, search, verdict, result, dry_run=options.dry_run)
+                for verdict, result in zip_longest(verdicts, liveness)
+            ]
 
         self.metrics.observe_stages(timings)
         if not options.dry_run:
             self.metrics.count_decisions(verdict.decision for verdict in verdicts)
             self.metrics.count_liveness(liveness)
-        return to_answer(readings, verdicts, people, search.model, show_scores=caller.is_admin, liveness=liveness)
+        return to_answer(
+            readings,
+            verdicts,
+            people,
+            search.model,
+            show_scores=caller.is_admin,
+            liveness=liveness,
+            event_id=event_ids[0],
+        )
 
     def _chosen_model(self, connection: Connection, view: View, model_id: int) -> LoadedModel:
         if view.model and view.model.id == model_id:
@@ -103,12 +113,12 @@ def record_verdict(
     liveness: Liveness | None = None,
     *,
     dry_run: bool,
-) -> None:
-    """Log one face's verdict: as a recognition, or as `photo.tried`, which no door listens for."""
+) -> int:
+    """Log one face's verdict, and return the event's id. A dry run is `photo.tried`, which no door listens for."""
     details = RecognitionDetails(mode="verify" if search.claimed else "identify")
     if liveness:
         details["liveness"] = liveness.result
-    audit.record(
+    return audit.record(
         connection,
         caller,
         "photo.tried" if dry_run else cast(audit.Type, f"recognition.{verdict.decision}"),

@@ -1,0 +1,123 @@
+"""What programs rely on besides the routes themselves: a generated client, health checks, proxies and TLS."""
+
+import ssl
+import subprocess
+import sys
+import threading
+from datetime import UTC, datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from importlib.metadata import version
+from pathlib import Path
+
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes, serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from jsonschema_rs import validate
+from typer.testing import CliRunner
+
+from app.cli import cli
+from app.commands.connection import connect
+from tests.generated_faces import face
+from tests.servers import expect
+from tests.shared_data import missing
+
+GENERATOR = Path(sys.prefix, "generator", "bin")
+README_STEPS = """
+import io, sys
+from facegate_client import AuthenticatedClient
+from facegate_client.api.events import list_events
+from facegate_client.api.faces import enroll, identify
+from facegate_client.api.models import train
+from facegate_client.api.subjects import read_image
+from facegate_client.models import EventType
+from facegate_client.types import File
+
+url, key, gallery = sys.argv[1:]
+site = {"client": AuthenticatedClient(url, key, httpx_args={"trust_env": False}), "gallery": gallery}
+photo = lambda name: File(io.BytesIO(open(name, "rb").read()))
+
+enrolled = enroll.sync(**site, body=photo("me"), subject="me")
+assert train.sync(**site, wait=True).active
+assert identify.sync(**site, body=photo("me-again")).subject == "me"
+assert identify.sync(**site, body=photo("stranger")).decision == "unknown"
+assert read_image.sync("me", enrolled.photos[0].image_id, **site).payload.read().startswith(b"\\xff\\xd8")
+assert list_events.sync(**site).items[0].type_ in list(EventType)
+"""
+
+
+def test_a_generated_client_runs_the_steps_of_the_readme(neural_site, orl, tmp_path):
+    if not (GENERATOR / "openapi-python-client").exists():
+        missing("the client generator is not installed: run `make test`")
+    files = {"openapi.json": neural_site.get("/openapi.json").content, "config.json": b'{"post_hooks": []}'}
+    for name, content in (files | {"me": orl(1), "me-again": orl(1, 3), "stranger": orl(2)}).items():
+        (tmp_path / name).write_bytes(content)
+    options = ["--path", "openapi.json", "--config", "config.json", "--meta", "none", "--fail-on-warning"]
+    site = [neural_site.server.url, neural_site.key, neural_site.gallery]
+    for command in (
+        [GENERATOR / "openapi-python-client", "generate", *options],
+        [GENERATOR / "python", "-c", README_STEPS, *site],
+    ):
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_every_logged_event_has_the_details_that_the_document_gives(site):
+    site.enrol("ann", face(0))
+    site.edit("ann", name="Ann")
+    site.identify(face(0, 1))
+    site.identify(face(0, 1), dry_run=True)
+    site.train(method="template")
+    site.with_key("identify", gallery=site.gallery)
+    site.delete("/v1/subjects/ann")
+    events, document = site.items("/v1/events"), site.read("/openapi.json")
+    assert len({event["type"] for event in events}) >= 9
+    for event in events:
+        message = document["webhooks"][event["type"]]["post"]["requestBody"]["content"]["application/json"]["schema"]
+        validate(message | document, {"type": event["type"], "timestamp": event["time"], "data": event})
+
+
+def test_health_answers_head_and_the_command_its_version(site):
+    assert (site.head("/healthz").status_code, site.head("/readyz").status_code) == (200, 200)
+    assert CliRunner().invoke(cli, ["--version"]).stdout == f"facegate {version('facegate')}\n"
+
+
+def test_location_follows_the_prefix_of_a_proxy(site):
+    site.enrol("ann", face(0))
+    for prefix, start in (("/faces/", "/faces/v1/jobs/"), ("//elsewhere.example", "/v1/jobs/")):
+        started = site.post("/v1/train", json={"method": "template"}, headers={"X-Forwarded-Prefix": prefix})
+        assert started.headers["location"] == f"{start}{started.json()['id']}"
+
+
+def test_only_compreface_routes_are_open_to_other_origins(site):
+    asking = {"Origin": "http://page.example", "Access-Control-Request-Method": "POST"}
+    preflight = site.options(
+        "/api/v1/recognition/recognize", headers=asking | {"Access-Control-Request-Headers": "x-api-key"}
+    )
+    assert (preflight.status_code, preflight.headers["access-control-allow-origin"]) == (200, "*")
+    assert "access-control-allow-origin" not in site.options("/v1/identify", headers=asking).headers
+    expect(site.post("/api/v1/recognition/recognize", params={"limit": ""}, files={"file": face(0)}), 200)
+
+
+class Ready(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("content-type", "application/json")
+        self.end_headers()
+        self.wfile.write(b'{"status": "ready"}')
+
+
+def test_the_command_line_trusts_ssl_cert_file_on_loopback(tmp_path, monkeypatch):
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=localhost")
+    today = datetime.now(UTC)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, today - timedelta(1), today + timedelta(1))
+    builder = builder.add_extension(x509.SubjectAlternativeName([x509.DNSName("localhost")]), critical=False)
+    pem = serialization.Encoding.PEM
+    private = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    (file := tmp_path / "site.pem").write_bytes(private + builder.sign(key, hashes.SHA256()).public_bytes(pem))
+    (context := ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)).load_cert_chain(file)
+    monkeypatch.setenv("SSL_CERT_FILE", str(file))
+    with HTTPServer(("127.0.0.1", 0), Ready) as proxy:
+        proxy.socket = context.wrap_socket(proxy.socket, server_side=True)
+        threading.Thread(target=proxy.handle_request, daemon=True).start()
+        with connect(f"https://localhost:{proxy.server_port}", "a key", None) as server:
+            assert server.call("GET", "/readyz") == {"status": "ready"}
