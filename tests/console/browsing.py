@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 from playwright.sync_api import expect
 
-from tests.servers import PATIENCE_SECONDS
+from tests.servers import PATIENCE_SECONDS, eventually
 
 PATIENCE_MILLISECONDS = PATIENCE_SECONDS * 1000
 WEBCAM_PERSON = 5
@@ -20,12 +20,32 @@ DROP = """(zone, files) => {
 }"""
 
 
+class HeldRequests:
+    def __init__(self, page):
+        self._page, self._routes, self._is_holding = page, [], True
+
+    def add(self, route):
+        if self._is_holding:
+            self._routes.append(route)
+        else:
+            route.continue_()
+
+    def wait(self):
+        eventually(lambda: self._page.evaluate("true") and self._routes)  # routes arrive only during a call
+
+    def release(self):
+        self.wait()
+        self._is_holding = False
+        for route in self._routes:
+            route.continue_()
+
+
 class Console:
     """Collects as `faults` every error, policy violation, request to another origin, and key in an address."""
 
     def __init__(self, page, site):
         self.page, self.site, self.faults = page, site, []
-        self._refusals = set()
+        self.downloaded, self._refusals = [], set()
         page.set_default_timeout(PATIENCE_MILLISECONDS)
         page.on("console", self._check_message)  # Chromium reports policy violations here too
         page.on("pageerror", lambda error: self.faults.append(error.stack or error.message))
@@ -88,9 +108,16 @@ class Console:
         files = [[name, b64encode(image).decode()] for name, image in images.items()]
         self.page.locator(".dropzone").evaluate(DROP, files)
 
+    def hold(self, method, pattern):
+        """Keep matching requests from the server until the test lets them go."""
+        held = HeldRequests(self.page)
+        self.page.route(pattern, lambda route: held.add(route) if route.request.method == method else route.fallback())
+        return held
+
     def download(self, name):
         with self.page.expect_download() as download:
             self.press(name)
+        self.downloaded.append(download.value.suggested_filename)
         return download.value.path().read_text("utf-8-sig")
 
     def _check_message(self, message):

@@ -1,4 +1,6 @@
 import csv
+from datetime import datetime, timedelta
+from zoneinfo import ZoneInfo
 
 from playwright.sync_api import expect
 
@@ -35,3 +37,52 @@ def test_the_feed_resumes_without_a_gap(console, site, photo):
     page.unroute_all()
     expect(console.row("Unknown")).to_have_count(1)
     expect(page.get_by_text("Live", exact=True)).to_be_visible()
+
+
+def test_a_date_without_a_time_means_the_whole_day(console, site):
+    [created] = site.items("/v1/events")
+    day = datetime.fromisoformat(created["time"]).astimezone(ZoneInfo("Asia/Kolkata")).date()
+    console.open("events")
+    console.fill({"From": str(day + timedelta(days=1))})
+    expect(console.page.get_by_text("No events")).to_be_visible()
+    assert len(console.download("Download CSV").splitlines()) == 1
+    console.fill({"From": str(day), "Until": str(day)})
+    expect(console.rows).to_have_count(1)
+
+    console.field("From").press("Backspace")  # leaves a date without its day
+    expect(console.page.get_by_role("alert")).to_contain_text("From is not filled in completely")
+    expect(console.rows).to_have_count(0)
+
+
+def test_a_failed_request_leaves_no_old_rows_under_live(console, site):
+    page = console.page
+    console.allow_refusal(503)
+    console.open("events")
+    expect(page.get_by_text("Live", exact=True)).to_be_visible()
+    page.route("**/v1/events?*", lambda route: route.fulfill(status=503))
+    console.field("Type").select_option("gallery.created")
+    expect(page.get_by_role("alert")).to_contain_text("503")
+    expect(page.get_by_text("Live", exact=True)).to_be_hidden()
+    expect(console.rows).to_have_count(0)
+    page.unroute_all()
+    expect(page.get_by_text("Live", exact=True)).to_be_visible()
+    expect(console.rows).to_have_count(1)
+
+
+def test_events_show_names_and_find_a_person_by_name(console, site):
+    for subject, name in {"e-1": "Night shift", "e-2": "Day shift"}.items():
+        site.post("/v1/subjects", json={"id": subject, "name": name}).raise_for_status()
+    console.open("events")
+    for name in ("north gate", "south gate"):
+        site.with_key("identify", name=name, gallery=site.gallery)
+        expect(console.rows.first.locator("[data-title=About]")).to_have_text(name)
+
+    console.fill({"Person": "shift"})
+    console.press("Day shift (e-2)")
+    expect(console.rows.locator("a")).to_have_text(["Day shift"])
+    console.fill({"Person": "night"})
+    expect(console.rows.locator("a")).to_have_text(["Night shift"])
+    console.rows.locator("a").click()
+    expect(console.title).to_have_text("Night shift")
+    console.page.go_back()
+    expect(console.rows.locator("a")).to_have_text(["Night shift"])

@@ -64,3 +64,27 @@ def test_no_view_is_wider_than_a_phone(console, site, photo):
     for title in ("People", "Try", "Models", "Events", "Galleries", "Keys", "Webhooks"):
         console.visit(title)
         assert overflow() <= 0, title
+
+
+def test_the_first_run_keeps_its_place_and_fits_a_phone(console, site, photo):
+    page = console.page
+    step = page.locator("[aria-current=step]")
+    page.set_viewport_size({"width": 340, "height": 600})
+    site.post("/v1/subjects", json={"id": "e-1", "name": "Someone with quite a long name"}).raise_for_status()
+    console.open()
+    console.choose(photo(1))
+    expect(page.locator(".outcome")).to_have_text("Stored")
+    page.reload()
+    onward = page.get_by_role("button", name="Continue")
+    assert onward.evaluate("button => button.scrollWidth <= button.clientWidth")
+    onward.click()
+    expect(step).to_have_text("Identify them")
+    page.go_back()
+    expect(step).to_have_text("Enrol their face")
+    page.go_forward()
+    expect(step).to_have_text("Identify them")
+
+    console.choose(photo(2))
+    expect(page.locator(".verdict .badge")).to_be_in_viewport()
+    page.get_by_role("link", name="Enrol more photos").click()
+    expect(step).to_have_text("Enrol their face")

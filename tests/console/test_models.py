@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -60,3 +62,22 @@ def test_the_threshold_follows_the_target_which_counts_once_saved(console, site)
     console.press("Save target")
     console.confirm("Change target")
     assert (gallery()["target_fpir"], f"{gallery()['threshold']:.3f}") == (1e-6, promised)
+
+
+def test_a_report_card_draws_its_weights_and_says_when_its_target_differs(console, site):
+    model = site.train(method="mspcrc", activate=False)
+    site.patch(f"/v1/galleries/{site.gallery}", json={"target_fpir": 0.01}).raise_for_status()
+    console.open("models")
+    expect(console.row("mspcrc")).to_contain_text("1 in 1,000Not comparable")
+    console.press("Report")
+    weights = [f"{weight:.3f}" for weight in model["details"]["scale_weights"].values()]
+    expect(console.dialog.locator(".weights li")).to_contain_text(weights)
+    expect(console.dialog).not_to_contain_text(re.compile('[{}"_]'))
+
+    console.confirm("Close")
+    site.post(f"/v1/models/{model['id']}/activate").raise_for_status()
+    for person in range(1, 5):
+        site.delete(f"/v1/subjects/e-{person}").raise_for_status()
+    assert site.await_jobs()[0]["status"] == "failed"
+    console.page.reload()
+    expect(console.page.get_by_role("alert")).to_contain_text(f"Automatic retraining of {site.gallery} failed")

@@ -66,3 +66,23 @@ def test_the_curl_line_works_in_a_shell_and_holds_no_key(site, reference):
 
     subprocess.run(["sh", "-c", line], env={"PATH": os.environ["PATH"], "KEY": site.key}, check=True)
     assert [(each["id"], each["badge"]) for each in site.items("/v1/subjects")] == [("Zoë O'Neil $HOME", "004217")]
+
+
+def test_the_curl_line_sends_a_file_of_any_name(site, reference, photo, tmp_path):
+    site.enrol("e-1", photo(1))
+    file = tmp_path / "O'Neil, Zoë; 2.png"
+    file.write_bytes(photo(1, 3))
+    identify = reference("identify")
+    identify.get_by_label("Photo").set_input_files(file)
+    expect(identify.locator("pre code")).to_contain_text("Zoë")
+    shell, variables = ["sh", "-c", identify.locator("pre code").inner_text()], {"PATH": os.environ["PATH"]}
+    sent = subprocess.run(shell, env=variables | {"KEY": site.key}, cwd=tmp_path, capture_output=True, check=True)
+    assert json.loads(sent.stdout)["subject"] == "e-1"
+
+
+def test_nothing_is_sent_without_a_key(console, reference):
+    """The server's 401 would be a fault, and could raise the browser's password prompt."""
+    identify = reference("identify")
+    console.field("API key").clear()
+    console.press("Send", identify)
+    expect(identify.get_by_role("alert")).to_contain_text("Enter an API key")

@@ -1,4 +1,5 @@
 import io
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -93,3 +94,26 @@ def test_a_door_key_makes_no_attempt_for_a_bystander(console, site, photo, scene
     console.drop({"scene": encoded(scene, "PNG")})
     expect(console.page.locator(".box")).to_have_text(["Unknown"])
     assert [event["type"] for event in site.items("/v1/events", type="recognition")] == ["recognition.unknown"]
+
+
+def test_a_crowd_is_labelled_without_overlap_and_nothing_is_left_out_silently(console, photo):
+    crowd = Image.new("RGB", (7 * 110, 3 * 130), "white")
+    for person in range(21):
+        crowd.paste(Image.open(io.BytesIO(photo(person + 1))), (person % 7 * 110 + 9, person // 7 * 130 + 9))
+    console.open("try")
+    console.drop({"crowd.png": encoded(crowd, "PNG"), "second.png": photo(1)})
+    expect(console.page.get_by_text("Only the first of 2 files was tried: crowd.png")).to_be_visible()
+    expect(console.page.get_by_text("Only 20 faces are tried")).to_be_visible()
+    labels = console.page.locator(".box .label").evaluate_all("all => all.map((each) => each.getBoundingClientRect())")
+    assert len(labels) == 20
+    for a, b in combinations(labels, 2):
+        assert a["right"] <= b["left"] or b["right"] <= a["left"] or a["bottom"] <= b["top"] or b["bottom"] <= a["top"]
+
+
+def test_a_silent_server_is_not_awaited_for_ever(console, photo):
+    console.open("try")
+    # Playwright's own clock cannot be taken out of the shared window again.
+    console.page.evaluate("() => { const real = setTimeout; window.setTimeout = (task, ms) => real(task, ms / 100) }")
+    console.hold("POST", "**/v1/identify*")
+    console.choose(photo(1))
+    expect(console.page.get_by_role("alert")).to_contain_text("did not answer within 30 seconds")

@@ -8,7 +8,7 @@ import { Refusal } from "./lib/refusal.js";
 import { currentRoute, linkTo } from "./lib/routes.js";
 import { latestOnly } from "./lib/tasks.js";
 import { toasts } from "./lib/toasts.js";
-import { button, heading, note } from "./lib/widgets.js";
+import { actions, button, heading, note } from "./lib/widgets.js";
 import { sidebar } from "./parts/sidebar.js";
 import { VIEWS } from "./views/index.js";
 import { signIn } from "./views/sign-in.js";
@@ -38,12 +38,13 @@ function centreInMenu(link) {
 async function signedIn(signal) {
   const route = currentRoute();
   const page = await describePage(route, signal);
+  if (route.gallery && route.gallery !== page.gallery.name) return noSuchGallery(page, route.gallery);
   const views = VIEWS.filter((view) => view.allowed(page));
   const isFirstRun = page.mayEnrol && page.gallery.photos === 0;
   const home = isFirstRun ? "start" : page.mayEnrol ? "people" : "try";
   const view = views.find(({ name }) => name === route.view) ?? views.find(({ name }) => name === home);
-  if (view.name !== route.view || page.gallery.name !== route.gallery) {
-    page.id = undefined;
+  if (view.name !== route.view || !route.gallery) {
+    Object.assign(page, { id: undefined, query: {} });
     history.replaceState(null, "", page.link(view.name));
   }
   document.title = `${view.title} · Facegate`;
@@ -74,11 +75,19 @@ async function describePage(route, signal) {
     galleries,
     gallery,
     id: route.id,
+    query: route.query,
     signal,
     api: new Api({ gallery: gallery.name }, signal),
     link: (...segments) => linkTo(gallery.name, ...segments),
     refresh: () => signal.aborted || render(),
   };
+}
+
+function noSuchGallery({ key, galleries, gallery }, name) {
+  document.title = "No such gallery · Facegate";
+  const reason = key.gallery ? `This key may not use the gallery ${name}.` : `There is no gallery named ${name}.`;
+  const links = (galleries ?? [gallery]).map((each) => h("a.button", { href: linkTo(each.name) }, `Open ${each.name}`));
+  return h("main.alone", heading("No such gallery", reason), actions(links));
 }
 
 function failure(error) {

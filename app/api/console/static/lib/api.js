@@ -1,7 +1,12 @@
 // The HTTP client. Paths are relative, so that the pages also work behind a proxy's path prefix.
 
+import { readJson } from "./json.js";
 import { currentKey } from "./key.js";
 import { Refusal } from "./refusal.js";
+import { withQuery } from "./routes.js";
+
+const PATIENCE_SECONDS = 30;
+const NO_ANSWER = { status: 0 };
 
 /** A template tag that escapes what it is given: path`v1/subjects/${id}`. */
 export function path(literals, ...segments) {
@@ -13,18 +18,19 @@ export async function send(method, url, { headers, ...options } = {}) {
   const authorization = currentKey() && { Authorization: `Bearer ${currentKey()}` };
   try {
     return await fetch(url, { method, headers: { ...authorization, ...headers }, ...options });
-  } catch (error) {
-    if (error.name === "AbortError") throw error;
-    throw new Refusal("The server cannot be reached. Check the connection and try again.");
+  } catch {
+    options.signal?.throwIfAborted();
+    throw new Refusal("The server cannot be reached. Check the connection and try again.", NO_ANSWER);
   }
 }
 
+/** Reads and questions end with `signal`, or if the server is silent. A change is never given up. */
 export class Api {
   #defaults;
   #signal;
 
-  /** `defaults` go into every query. `signal` ends reads only: a change that was asked for is seen through. */
-  constructor(defaults = {}, signal = undefined) {
+  /** `defaults` go into every query. */
+  constructor(defaults = {}, signal = new AbortController().signal) {
     this.#defaults = defaults;
     this.#signal = signal;
   }
@@ -34,7 +40,7 @@ export class Api {
   }
 
   get(route, query) {
-    return this.open(route, query).then((response) => response.json());
+    return this.open(route, query).then(readJson);
   }
 
   blob(route, query) {
@@ -42,7 +48,7 @@ export class Api {
   }
 
   open(route, query, headers) {
-    return this.#request("GET", route, query, { headers, signal: this.#signal });
+    return this.#inTime("GET", route, query, { headers });
   }
 
   /** Every page of a list that is known to be short. */
@@ -57,34 +63,49 @@ export class Api {
     return items;
   }
 
+  /** A POST whose answer is of no use later, such as who is in a photo. */
+  ask(route, body, query) {
+    return this.#inTime("POST", route, query, encoded(body)).then(readJson);
+  }
+
   post(route, body, query) {
-    return this.#change("POST", route, body, query);
+    return this.#request("POST", route, query, encoded(body)).then(readJson);
   }
 
   patch(route, body) {
-    return this.#change("PATCH", route, body);
+    return this.#request("PATCH", route, {}, encoded(body)).then(readJson);
   }
 
   delete(route) {
     return this.#request("DELETE", route);
   }
 
-  async #change(method, route, body, query) {
-    const isPhoto = body instanceof Blob;
-    const headers = { "Content-Type": isPhoto ? "application/octet-stream" : "application/json" };
-    const response = await this.#request(method, route, query, {
-      headers,
-      body: isPhoto ? body : JSON.stringify(body),
-    });
-    return response.json();
+  /** Only the start of the response is timed, so that a stream or a long download may go on. */
+  async #inTime(method, route, query, options) {
+    const deadline = new AbortController();
+    const silence = new Refusal(`The server did not answer within ${PATIENCE_SECONDS} seconds. Try again.`, NO_ANSWER);
+    const timer = setTimeout(() => deadline.abort(silence), PATIENCE_SECONDS * 1000);
+    const signal = AbortSignal.any([this.#signal, deadline.signal]);
+    return this.#request(method, route, query, { ...options, signal }).finally(() => clearTimeout(timer));
   }
 
   async #request(method, route, query, options) {
-    const given = Object.entries({ ...this.#defaults, ...query }).filter(([, value]) => (value ?? null) !== null);
-    const response = await send(method, given.length ? `${route}?${new URLSearchParams(given)}` : route, options);
+    const response = await send(method, withQuery(route, { ...this.#defaults, ...query }), options);
     if (response.ok) return response;
     const refusal = await Refusal.from(response);
     if (response.status === 401) dispatchEvent(new CustomEvent("keyrefused", { detail: refusal.message }));
     throw refusal;
   }
+}
+
+/** A body that holds `files` under the field name `photo`. */
+export function photoBody(files) {
+  const body = new FormData();
+  for (const file of files) body.append("photo", file);
+  return body;
+}
+
+function encoded(body) {
+  if (body instanceof FormData) return { body };
+  return { headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
 }

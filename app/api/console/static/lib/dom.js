@@ -14,6 +14,11 @@ export function fill(element, ...children) {
   return element;
 }
 
+/** Scrolls just far enough to show `element`, for what appears outside the screen. */
+export function reveal(element) {
+  element.scrollIntoView({ block: "nearest" });
+}
+
 function build(create, selector, contents) {
   const [tag, ...classes] = selector.split(".");
   const element = create(tag);

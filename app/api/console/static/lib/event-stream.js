@@ -4,13 +4,17 @@ import { Refusal } from "./refusal.js";
 import { sleep } from "./tasks.js";
 
 const RETRY_MILLISECONDS = 2000;
+const MAX_SILENCE_MILLISECONDS = 40_000; // the server sends a keep-alive every 15 seconds
 
-/** Calls `onEvent` for each event after the id `after`, resuming whenever the connection drops. */
-export async function followEvents(api, query, { after, signal, onEvent, onConnection }) {
+/**
+ * Calls `onEvent` for each event after the id `after`, resuming whenever the connection drops.
+ * `onState` is told "live", "reconnecting" or "stopped".
+ */
+export async function followEvents(api, query, { after, signal, onEvent, onState }) {
   for (;;) {
     try {
       const response = await api.open("v1/events/stream", query, { "Last-Event-ID": after });
-      onConnection(true);
+      onState("live");
       for await (const line of lines(response.body)) {
         if (!line.startsWith("data:")) continue;
         const event = JSON.parse(line.slice("data:".length));
@@ -18,9 +22,13 @@ export async function followEvents(api, query, { after, signal, onEvent, onConne
         onEvent(event);
       }
     } catch (error) {
-      if (!mayPass(error)) throw error;
+      signal.throwIfAborted();
+      if (!mayPass(error)) {
+        onState("stopped");
+        throw error;
+      }
     }
-    onConnection(false);
+    onState("reconnecting");
     await sleep(RETRY_MILLISECONDS, signal);
   }
 }
@@ -33,9 +41,15 @@ function mayPass(error) {
 async function* lines(body) {
   const reader = body.pipeThrough(new TextDecoderStream()).getReader();
   let unfinished = "";
-  for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
+  for (let chunk = await nextChunk(reader); !chunk.done; chunk = await nextChunk(reader)) {
     const finished = (unfinished + chunk.value).split("\n");
     unfinished = finished.pop();
     yield* finished;
   }
+}
+
+/** Ends the stream if it falls silent, as it does when a cable is pulled. */
+function nextChunk(reader) {
+  const timer = setTimeout(() => reader.cancel(), MAX_SILENCE_MILLISECONDS);
+  return reader.read().finally(() => clearTimeout(timer));
 }

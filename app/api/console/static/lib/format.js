@@ -2,6 +2,8 @@
 
 const DATE_AND_TIME = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
+export const TIME_ZONE = DATE_AND_TIME.resolvedOptions().timeZone;
+
 export const moment = (iso) => iso && DATE_AND_TIME.format(new Date(iso));
 export const number = (value) => value.toLocaleString("en");
 export const score = (value) => value.toFixed(3);
@@ -17,3 +19,8 @@ export const settings = (object) =>
   Object.entries(object)
     .map(([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`)
     .join(", ");
+
+/** Local time as "2030-01-31T18:00". */
+export function localMinute(date) {
+  return new Date(date - date.getTimezoneOffset() * 60_000).toISOString().slice(0, "2030-01-31T18:00".length);
+}

@@ -1,3 +1,5 @@
+export const TYPING_MILLISECONDS = 200;
+
 /** Resolves after a while, or rejects as soon as `signal` aborts. */
 export function sleep(milliseconds, signal) {
   return new Promise((resolve, reject) => {
@@ -18,5 +20,15 @@ export function latestOnly(parent) {
     controller?.abort();
     controller = new AbortController();
     return parent ? AbortSignal.any([parent, controller.signal]) : controller.signal;
+  };
+}
+
+/** Makes a function that runs each task once those before it have ended, and resolves with its result. */
+export function oneAtATime() {
+  let last = Promise.resolve();
+  return (task) => {
+    const result = last.then(task);
+    last = result.catch(() => {});
+    return result;
   };
 }

@@ -5,10 +5,13 @@ import { Refusal } from "./refusal.js";
 
 const SHOWN_MILLISECONDS = { good: 4000, bad: 12_000 };
 
-export const toasts = h("div.toasts", { role: "status" });
+export const toasts = h("div.toasts", { role: "status", popover: "manual" });
 
 export function toast(message, tone = "good") {
   const element = h(`p.note.${tone}`, message);
+  // Shown anew, so that it lies above any dialog.
+  toasts.togglePopover(false);
+  toasts.togglePopover(true);
   fill(toasts, element);
   setTimeout(() => element.remove(), SHOWN_MILLISECONDS[tone]);
 }

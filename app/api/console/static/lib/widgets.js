@@ -1,11 +1,11 @@
 // The small pieces that every page is made of.
 
 import { fill, h } from "./dom.js";
-import { words } from "./format.js";
+import { localMinute, words } from "./format.js";
 
 const TONES = {
   good: ["match", "active", "stored", "delivered", "enabled", "live", "chosen"],
-  bad: ["denied", "suspended", "refused", "revoked", "erased", "dropped"],
+  bad: ["denied", "suspended", "refused", "revoked", "erased", "dropped", "failing", "stopped"],
   warn: ["unknown", "expired", "not_yet_valid", "no_photo", "stale", "too_small", "reconnecting"],
 };
 
@@ -28,6 +28,11 @@ export function card(title, ...content) {
 export function button(label, task, kind = "plain") {
   const element = h(`button.${kind}`, { type: "button", onclick: () => whileBusy(element, task) }, label);
   return element;
+}
+
+/** A button whose task resolves with something true if it made a change. The page is then drawn again. */
+export function changeButton(page, label, task, kind) {
+  return button(label, async () => (await task()) && page.refresh(), kind);
 }
 
 /** Ignores further presses meanwhile. `disabled` would do that too, but takes the keyboard's focus away. */
@@ -69,8 +74,23 @@ export function blobImage(blob, alt) {
   return h("img", { src, alt, onload: release, onerror: release });
 }
 
-export function download(blob, filename) {
+/** Saves `blob` under a name made of `topics` and the present time. */
+export function download(blob, topics, extension) {
+  const parts = ["facegate", ...topics.filter(Boolean), localMinute(new Date())];
+  const filename = `${parts.join("-").replace(/[^\p{L}\p{M}\p{N}_]+/gu, "-")}.${extension}`;
   const href = URL.createObjectURL(blob);
   h("a", { href, download: filename }).click();
   setTimeout(() => URL.revokeObjectURL(href), 10_000); // Safari reads it only after the click has returned
+}
+
+// The second click of a double click, or a held Enter, would press whatever the first press has put in its place.
+addEventListener("click", (event) => event.detail > 1 && ignoreOnButtons(event), { capture: true });
+addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && ignoreOnButtons(event), {
+  capture: true,
+});
+
+function ignoreOnButtons(event) {
+  if (!event.target.closest("a, button")) return;
+  event.preventDefault();
+  event.stopPropagation();
 }

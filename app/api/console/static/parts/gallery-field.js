@@ -1,8 +1,9 @@
-import { selectField } from "../lib/forms.js";
+import { selectField } from "../lib/fields.js";
 
-/** One gallery's name, or null for all of them. */
-export function galleryField(page, label, options) {
-  return selectField(label, [[null, "Every gallery"], ...page.galleries.map(({ name }) => [name, name])], options);
+/** One gallery's name or, unless `onlyOne`, null for all of them. */
+export function galleryField(page, label, { value, onlyOne = false }) {
+  const names = page.galleries.map(({ name }) => [name, name]);
+  return selectField(label, onlyOne ? names : [[null, "Every gallery"], ...names], { value });
 }
 
 export const galleryScope = ({ gallery }) => gallery ?? "Every gallery";

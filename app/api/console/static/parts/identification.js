@@ -1,6 +1,7 @@
 // Identifying one photo, and showing the answer on it.
 
-import { fill, h } from "../lib/dom.js";
+import { photoBody } from "../lib/api.js";
+import { fill, h, reveal } from "../lib/dom.js";
 import { score, words } from "../lib/format.js";
 import { Refusal } from "../lib/refusal.js";
 import { latestOnly } from "../lib/tasks.js";
@@ -8,7 +9,7 @@ import { badge, empty, note, toneOf } from "../lib/widgets.js";
 import { photoSource } from "./photo-source.js";
 import { drawUpright } from "./upright.js";
 
-const MAX_FACES = 10;
+const MAX_FACES = 20; // the most that the server answers for
 const CANDIDATES = 3;
 const PICTURE_PIXELS = 1600;
 
@@ -23,23 +24,31 @@ export function identification(page, onAnswer) {
   const picture = h("div", empty("No photo yet", "It appears here, with each face marked."));
   const verdicts = h("div.stack", { "aria-live": "polite" });
 
-  async function onPhotos([file]) {
+  async function onPhotos([file, ...others]) {
     const signal = nextSignal();
     // An earlier answer must never stand beside a newer photo.
     fill(picture);
     fill(verdicts, empty("Looking…"));
     // Only an admin can ask for a dry run. Any other key makes a real attempt, which must leave out bystanders.
     const query = page.isAdmin ? { max_faces: MAX_FACES, top_k: CANDIDATES, dry_run: true } : {};
-    const asking = page.api.post("v1/identify", file, query).catch(Refusal.only);
+    const asking = page.api
+      .until(signal)
+      .ask("v1/identify", photoBody([file]), query)
+      .catch(Refusal.only);
     const [answer, drawn] = await Promise.all([asking, drawUpright(file, PICTURE_PIXELS)]);
     signal.throwIfAborted();
-    if (answer instanceof Refusal) return fill(verdicts, note("bad", answer.message));
-    fill(
-      picture,
-      drawn ? marked(drawn, answer.faces) : note("plain", "This browser cannot display the photo's format."),
-    );
-    fill(verdicts, explained(page, answer));
-    return onAnswer?.(answer);
+    const skipped =
+      others.length > 0 && note("warn", `Only the first of ${others.length + 1} files was tried: ${file.name}.`);
+    if (answer instanceof Refusal) fill(verdicts, skipped, note("bad", answer.message));
+    else {
+      fill(
+        picture,
+        drawn ? marked(drawn, answer.faces) : note("plain", "This browser cannot display the photo's format."),
+      );
+      fill(verdicts, skipped, explained(page, answer));
+      onAnswer?.(answer);
+    }
+    reveal(verdicts.querySelector(".verdict") ?? verdicts);
   }
 
   const source = photoSource({ multiple: false, signal: page.signal, onPhotos });
@@ -55,7 +64,7 @@ function marked({ canvas, width, height }, faces) {
       width: share(face.box.width, width),
       height: share(face.box.height, height),
     };
-    return h(`div.box.${toneOf(face.decision)}`, { style }, h("span", caption(face, index, faces)));
+    return h(`div.box.${toneOf(face.decision)}`, { style }, h("span.label", caption(face, index, faces)));
   });
   const style = { maxWidth: `${(60 * width) / height}vh` };
   return h("figure.picture", { style, role: "img", "aria-label": "The photo, with each face marked" }, canvas, boxes);
@@ -63,21 +72,24 @@ function marked({ canvas, width, height }, faces) {
 
 function caption(face, index, faces) {
   const who = face.name ?? face.subject ?? words(face.decision);
-  return faces.length > 1 ? `${index + 1}. ${who}` : who;
+  return faces.length > 1 ? [`${index + 1}`, h("span.who", `. ${who}`)] : who;
 }
 
 function explained(page, { faces, threshold, model }) {
   if (!faces.length) return note("warn", "No face was found. Try a photo that is closer, or better lit.");
   return [
+    faces.length === MAX_FACES && note("warn", `Only ${MAX_FACES} faces are tried. The photo may have more.`),
     faces.map((face, index) =>
       h(
         "article.card.verdict",
         h("header", h("h3", caption(face, index, faces)), badge(face.decision)),
-        h("p.muted", meaning(face, index, threshold)),
-        face.similarity !== null && gauge(face, threshold),
+        h("p.muted", meaning(face, index)),
+        face.similarity !== null && gauge(face.decision, "Similarity", face.similarity, face.threshold ?? threshold),
+        face.response && gauge(face.decision, "Model's response", face.response.score, face.response.threshold),
         face.candidates.length > 0 && candidates(page, face.candidates),
       ),
     ),
+    !page.isAdmin && h("small.muted", "With this key only the main face is tried."),
     h(
       "small.muted",
       model.id === null ? "Answered by the stored templates." : `Answered by the ${model.method} model.`,
@@ -85,24 +97,28 @@ function explained(page, { faces, threshold, model }) {
   ];
 }
 
-function meaning(face, index, threshold) {
+function meaning(face, index) {
   if (face.reason) return face.reason.detail;
   if (index > 0) return "Not the main face. A door sees only that one, unless it asks for more.";
-  if (face.decision === "unknown" && face.similarity >= threshold) return "Close, but the model turned them away.";
+  if (face.decision === "unknown" && face.similarity >= face.threshold) return "Close, but the model turned them away.";
   return MEANINGS[face.decision];
 }
 
-function gauge({ decision, similarity }, threshold) {
+function gauge(decision, measure, measured, threshold) {
   const along = (value) => `${100 * Math.min(Math.max(value, 0), 1)}%`;
-  const level = h("div.level", { style: { width: along(similarity) } });
+  const level = h("div.level", { style: { width: along(measured) } });
   const mark = h("div.mark", { style: { left: along(threshold) } });
   const figure = (name, value) => h("span", `${name} `, h("strong", score(value)));
-  const figures = h("p", figure("Similarity", similarity), figure("Threshold", threshold));
+  const figures = h("p", figure(measure, measured), figure("Threshold", threshold));
   return h(`div.gauge.${toneOf(decision)}`, h("div.track", level, mark), figures);
 }
 
 function candidates(page, closest) {
-  const entry = ({ subject, similarity }) =>
-    h("li", h("a", { href: page.link("people", subject) }, subject), h("span.muted", score(similarity)));
+  const entry = ({ subject, name, similarity }) =>
+    h(
+      "li",
+      h("a", { href: page.link("people", subject) }, name ? `${name} (${subject})` : subject),
+      h("span.muted", score(similarity)),
+    );
   return h("div", h("small.muted", "Closest people"), h("ol.candidates", closest.map(entry)));
 }

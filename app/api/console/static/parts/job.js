@@ -1,22 +1,33 @@
 import { h } from "../lib/dom.js";
-import { words } from "../lib/format.js";
+import { moment, words } from "../lib/format.js";
 import { Refusal } from "../lib/refusal.js";
 import { sleep } from "../lib/tasks.js";
 import { toast } from "../lib/toasts.js";
-import { button } from "../lib/widgets.js";
+import { button, note } from "../lib/widgets.js";
 
 const POLL_MILLISECONDS = 400;
-const TITLES = { train: "Training", reextract: "Changing pipeline" };
+const RECENT_JOBS = 200;
+const TITLES = { train: "Training", reextract: "Changing the pipeline" };
 
 const isUnfinished = (job) => job.finished_at === null;
 
-/** The progress of each job of `kind` that is under way. The page is refreshed when one ends. */
-export async function jobsUnderWay(page, kind, query) {
-  // Queued first: a job that starts between the two reads is then seen twice, rather than missed.
-  const queued = await page.api.all("v1/jobs", { ...query, status: "queued" });
-  const running = await page.api.all("v1/jobs", { ...query, status: "running" });
-  const jobs = new Map([...running, ...queued].map((job) => [job.id, job]));
-  return [...jobs.values()].filter((job) => job.kind === kind).map((job) => jobProgress(page, job));
+/**
+ * The progress of each job of `kind` that is under way, and the error of each gallery's last one if it failed.
+ * The page is refreshed when a job ends.
+ */
+export async function recentJobs(page, kind, query) {
+  const { items } = await page.api.get("v1/jobs", { ...query, limit: RECENT_JOBS });
+  const jobs = items.filter((job) => job.kind === kind);
+  const lastOfEach = [...Map.groupBy(jobs, (job) => job.gallery).values()].map(([newest]) => newest);
+  return [
+    lastOfEach.filter((job) => job.error).map(failure),
+    jobs.filter(isUnfinished).map((job) => jobProgress(page, job)),
+  ];
+}
+
+function failure({ kind, gallery, request, error, finished_at: time }) {
+  const task = request.activate === "if_none_is" ? "Automatic retraining" : TITLES[kind];
+  return note("bad", `${task} of ${gallery} failed on ${moment(time)}. ${error.detail}`);
 }
 
 function jobProgress(page, first) {
@@ -34,8 +45,7 @@ function jobProgress(page, first) {
       if (!(polled instanceof Refusal)) job = polled;
       else if (!polled.isTemporary) throw polled;
     }
-    if (job.error) toast(job.error.detail, "bad");
-    else toast(`${TITLES[job.kind]} ${job.status === "cancelled" ? "was cancelled" : "has finished"}.`);
+    if (!job.error) toast(`${TITLES[job.kind]} ${job.status === "cancelled" ? "was cancelled" : "has finished"}.`);
     await page.refresh();
   }
 

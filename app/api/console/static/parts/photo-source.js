@@ -3,6 +3,7 @@
 import { fill, h } from "../lib/dom.js";
 import { icon } from "../lib/icons.js";
 import { latestOnly } from "../lib/tasks.js";
+import { toast } from "../lib/toasts.js";
 import { actions, button } from "../lib/widgets.js";
 import { openCamera } from "./camera.js";
 
@@ -30,7 +31,10 @@ export function photoSource({ multiple, signal, onPhotos }) {
 
   function ondrop(event) {
     ondragleave();
-    if (event.dataTransfer.files.length) onPhotos([...event.dataTransfer.files]);
+    const { items, files } = event.dataTransfer;
+    const hasFolder = [...items].some((item) => item.webkitGetAsEntry()?.isDirectory);
+    if (hasFolder) toast("A folder cannot be dropped. Open it, and drop the photos themselves.", "bad");
+    else if (files.length) onPhotos([...files]);
   }
 
   async function startCamera() {

@@ -2,9 +2,10 @@
 
 import { show } from "../lib/dialogs.js";
 import { h } from "../lib/dom.js";
-import { count, moment, number, oneIn, people, percent, settings } from "../lib/format.js";
+import { count, moment, number, oneIn, people, percent, score, words } from "../lib/format.js";
 import { table } from "../lib/lists.js";
 import { badge, facts, note } from "../lib/widgets.js";
+import { withoutApiTerms } from "../lib/wording.js";
 
 const RATES = {
   identified: ["Identified", "Enrolled people who were let in under their own name."],
@@ -27,6 +28,7 @@ export function recipe({ method, features, decision }) {
 
 export function showReportCard(model) {
   const { report, trained_on: gallery } = model;
+  const { scale_weights: weights, weights_learnt: wereLearnt, ...learnt } = model.details;
   const rates = Object.entries(RATES).map(([name, [title, meaning]]) => ({ title, meaning, ...report[name] }));
   const columns = {
     Measure: ({ title, meaning }) => [h("strong", title), h("small.muted", meaning)],
@@ -37,17 +39,43 @@ export function showReportCard(model) {
     `Report card of version ${model.version}`,
     facts({
       Method: `${model.method} on ${model.features}, ${model.decision} rule`,
-      Parameters: settings(model.params),
-      Learnt: settings(model.details),
+      Parameters: inWords(model.params),
+      Learnt: inWords(learnt),
       "Trained on": `${people(gallery.subjects)}, ${count(gallery.photos, "photo")}, ${gallery.pipeline} pipeline`,
       "Measured at": `a target of ${oneIn(report.target_fpir)}`,
       Trained: moment(model.created_at),
       "Model id": model.id,
     }),
     table(columns, rates),
-    report.notes.map((text) => note("plain", text)),
+    report.notes.map((text) => note("plain", withoutApiTerms(text))),
+    weights && scaleWeights(weights, wereLearnt),
     model.comparison && [h("h3", "What auto compared"), comparison(model.comparison)],
   );
+}
+
+function inWords(values) {
+  const say = (value) => {
+    if (typeof value === "boolean") return value ? "yes" : "no";
+    return typeof value === "number" ? Number(value.toPrecision(4)) : (value ?? "automatic");
+  };
+  return Object.entries(values)
+    .map(([name, value]) => `${words(name)}: ${say(value)}`)
+    .join(" · ");
+}
+
+function scaleWeights(weights, wereLearnt) {
+  const bar = ([side, weight]) =>
+    h(
+      "li",
+      h("span", `${side} × ${side}`),
+      h("div.track", h("div.level", { style: { width: `${100 * weight}%` } })),
+      score(weight),
+    );
+  return [
+    h("h3", "Weight of each patch size"),
+    h("ul.weights", Object.entries(weights).map(bar)),
+    !wereLearnt && note("plain", "They are equal, because nobody had a photo to spare for learning them."),
+  ];
 }
 
 function comparison(candidates) {

@@ -11,9 +11,8 @@ const HOW_TO_FILL = "Scores appear once two people are enrolled, and someone has
 const along = (value) => `${(100 * (value - LOWEST)) / (HIGHEST - LOWEST)}%`;
 const sum = (numbers) => numbers.reduce((total, each) => total + each, 0);
 
-export function scorePlot(spread, gallery, onSave) {
-  // The saved target need not be one of the server's steps.
-  const saved = { target_fpir: gallery.target_fpir, threshold: gallery.threshold };
+export function scorePlot(spread, saved, onSave) {
+  // The gallery's saved target need not be one of the server's steps.
   const others = spread.thresholds.filter((step) => step.target_fpir !== saved.target_fpir);
   const steps = [...others, saved].sort((a, b) => a.target_fpir - b.target_fpir);
 
@@ -24,7 +23,9 @@ export function scorePlot(spread, gallery, onSave) {
   const save = button("Save target", () => onSave(steps[slider.value].target_fpir), "primary");
 
   function update() {
-    const { target_fpir: target, threshold } = steps[slider.value];
+    const { target_fpir: target, response_threshold: response, ...step } = steps[slider.value];
+    // A model with the response rule has a threshold of its own, and asks for less similarity.
+    const threshold = response ? step.verify_threshold : step.threshold;
     line.style.left = along(threshold);
     fill(line, h("span", score(threshold)));
     slider.ariaValueText = `${oneIn(target)}, threshold ${score(threshold)}`;
@@ -33,6 +34,7 @@ export function scorePlot(spread, gallery, onSave) {
       figures,
       figure("Target for strangers", oneIn(target)),
       figure("Threshold", score(threshold)),
+      Boolean(response) && figure("The model's response threshold", score(response)),
       figure("Same-person scores above it", shareAbove(spread.edges, spread.same_person, threshold)),
     );
     const isLaxer = target > saved.target_fpir;

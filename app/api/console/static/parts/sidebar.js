@@ -1,8 +1,9 @@
 import { h } from "../lib/dom.js";
-import { selectField, textField } from "../lib/forms.js";
+import { textField } from "../lib/fields.js";
 import { icon } from "../lib/icons.js";
 import { linkTo } from "../lib/routes.js";
 import { brand, button } from "../lib/widgets.js";
+import { galleryField } from "./gallery-field.js";
 
 export function sidebar(page, views, current, signOut) {
   const links = views.map(({ name, title }) =>
@@ -25,11 +26,7 @@ export function sidebar(page, views, current, signOut) {
 function galleryChooser({ key, gallery, galleries }, view) {
   const chooser =
     galleries && !key.gallery
-      ? selectField(
-          "Gallery",
-          galleries.map(({ name }) => [name, name]),
-          { value: gallery.name },
-        )
+      ? galleryField({ galleries }, "Gallery", { value: gallery.name, onlyOne: true })
       : textField("Gallery", { value: gallery.name, readonly: Boolean(key.gallery) });
   chooser.node.addEventListener("change", () => location.assign(linkTo(chooser.read() ?? "default", view.name)));
   return chooser.node;

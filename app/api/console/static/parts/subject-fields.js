@@ -1,6 +1,6 @@
 // The fields of a person's record, for creating and for editing.
 
-import { group, jsonField, momentField, textField } from "../lib/forms.js";
+import { converted, group, jsonField, momentField, textField } from "../lib/fields.js";
 
 export function identityFields(subject = {}) {
   const idHint = "What doors are told, such as a staff number.";
@@ -14,25 +14,25 @@ export function identityFields(subject = {}) {
 export function allFields(subject = {}) {
   return {
     ...identityFields(subject),
-    erase_after: momentField("Erase after", { value: subject.erase_after, hint: "They are then erased, unasked." }),
     valid_from: momentField("Valid from", { value: subject.valid_from }),
     valid_until: momentField("Valid until", { value: subject.valid_until }),
     consent: consentField(subject.consent ?? {}),
     metadata: jsonField("Metadata", { value: subject.metadata, hint: "A JSON object of your own." }),
+    erase_after: momentField("Erase after", {
+      value: subject.erase_after,
+      hint: "At this time their record and photos are destroyed, without a further question.",
+      ifPast: "To erase them now, use Erase. To keep them out, set Valid until.",
+    }),
   };
 }
 
 function consentField(consent) {
-  const { node, read } = group({
+  const fields = group({
     basis: textField("Consent basis", { value: consent.basis, hint: "Such as a signed form." }),
     given_at: momentField("Consent given", { value: consent.given_at, hint: "Now, if only a basis or note is given." }),
     note: textField("Consent note", { value: consent.note }),
   });
-  return {
-    node,
-    read() {
-      const { basis, note, given_at } = read();
-      return basis || note || given_at ? { basis, note, given_at: given_at ?? new Date().toISOString() } : null;
-    },
-  };
+  return converted(fields, ({ basis, note, given_at }) =>
+    basis || note || given_at ? { basis, note, given_at: given_at ?? new Date().toISOString() } : null,
+  );
 }

@@ -1,9 +1,9 @@
 // The form that starts a training job, built from what the server says of each method.
 
 import { ask } from "../lib/dialogs.js";
-import { fill, h } from "../lib/dom.js";
+import { h } from "../lib/dom.js";
 import { words } from "../lib/format.js";
-import { checkField, group, numberField, selectField, textField } from "../lib/forms.js";
+import { checkField, converted, dependentField, group, numberField, selectField, textField } from "../lib/fields.js";
 
 // Not a method of its own, so /v1/methods leaves it out.
 const AUTO = {
@@ -32,21 +32,13 @@ function recipeField(methods) {
     "Method",
     methods.map((method) => [method, method.name]),
   );
-  const details = h("div.stack");
-  let options;
-
-  function showOptions() {
-    const method = choice.read();
-    options = optionsOf(method);
-    fill(details, h("p.muted", method.summary), options.node);
-  }
-
-  choice.node.addEventListener("change", showOptions);
-  showOptions();
-  return {
-    node: h("div.stack", choice.node, details),
-    read: () => ({ method: choice.read().name, ...options.read() }),
-  };
+  return dependentField(choice, (method) => {
+    const { node, read } = optionsOf(method);
+    return {
+      node: h("div.stack", h("p.muted", method.summary), node),
+      read: () => ({ method: method.name, ...read() }),
+    };
+  });
 }
 
 function optionsOf({ features, default_features, response_rule, params }) {
@@ -71,6 +63,6 @@ function paramsField(params) {
 /** Left empty, a parameter has its default. */
 function paramField({ name, type, default: usual, description: hint }) {
   if (type === "boolean") return checkField(words(name), { hint, value: usual });
-  const { node, read } = (type === "string" ? textField : numberField)(words(name), { hint, placeholder: usual });
-  return { node, read: () => read() ?? usual };
+  const field = (type === "string" ? textField : numberField)(words(name), { hint, placeholder: usual });
+  return converted(field, (value) => value ?? usual);
 }

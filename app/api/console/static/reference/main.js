@@ -2,7 +2,7 @@
 
 import { Api } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
-import { textField } from "../lib/forms.js";
+import { textField } from "../lib/fields.js";
 import { currentKey, forgetKey, rememberKey } from "../lib/key.js";
 import { toasts } from "../lib/toasts.js";
 import { brand } from "../lib/widgets.js";

@@ -3,7 +3,9 @@
 import { send } from "../lib/api.js";
 import { confirmDanger } from "../lib/dialogs.js";
 import { fill, h } from "../lib/dom.js";
-import { fileField, form, group, jsonField, textField } from "../lib/forms.js";
+import { fileField, group, jsonField, textField } from "../lib/fields.js";
+import { form } from "../lib/forms.js";
+import { currentKey } from "../lib/key.js";
 import { Refusal } from "../lib/refusal.js";
 import { latestOnly } from "../lib/tasks.js";
 import { copyButton } from "../lib/widgets.js";
@@ -35,6 +37,8 @@ export function requestPanel(operation, schemas, signal) {
   const nextSignal = latestOnly(signal);
 
   async function onSubmit() {
+    // Without a key the server may ask for a password, which the browser would prompt for and then keep.
+    if (operation.security && !currentKey()) throw new Refusal("Enter an API key at the top of this page first.");
     const { method, url, headers, ...parts } = request();
     const warning = `This is the real server: DELETE /${url}`;
     if (method === "DELETE" && !(await confirmDanger("Send this request?", warning, "Delete", () => true))) return;
@@ -80,8 +84,13 @@ function curl({ method, url, headers, json, file, fileName }, { security }) {
     security && '-H "Authorization: Bearer $KEY"',
     ...Object.entries(headers).map(([name, value]) => `-H ${quoted(`${name}: ${value}`)}`),
     json && `-d ${quoted(JSON.stringify(json))}`,
-    fileName && `-F ${quoted(`${fileName}=@${file?.name ?? "photo.jpg"}`)}`,
+    fileName && `-F ${quoted(`${fileName}=@${curlFileName(file?.name ?? "photo.jpg")}`)}`,
   ]
     .filter(Boolean)
     .join(" \\\n  ");
+}
+
+/** curl reads a comma or a semicolon as its own syntax, unless the name is in double quotes. */
+function curlFileName(name) {
+  return `"${name.replace(/["\\]/g, "\\$&")}"`;
 }

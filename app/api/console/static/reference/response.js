@@ -1,4 +1,5 @@
 import { fill, h } from "../lib/dom.js";
+import { readJson } from "../lib/json.js";
 import { blobImage } from "../lib/widgets.js";
 
 const MAX_CHARACTERS = 200_000;
@@ -12,7 +13,7 @@ export async function showResponse(element, response) {
   if (type.startsWith("image/")) return element.append(blobImage(await response.blob(), "The response"));
 
   const text = element.appendChild(h("pre.response", { tabindex: 0 }));
-  if (type.includes("json")) return text.append(JSON.stringify(await response.json(), null, 2));
+  if (type.includes("json")) return text.append(JSON.stringify(await readJson(response), null, 2));
   const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
   for (let chunk = await reader.read(); !chunk.done; chunk = await reader.read()) {
     text.append(chunk.value);

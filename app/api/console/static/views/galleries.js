@@ -2,12 +2,12 @@ import { path } from "../lib/api.js";
 import { ask } from "../lib/dialogs.js";
 import { h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { numberField, selectField, textField } from "../lib/forms.js";
+import { dependentField, fixedField, numberField, selectField, textField } from "../lib/fields.js";
 import { table } from "../lib/lists.js";
 import { Refusal } from "../lib/refusal.js";
 import { linkTo } from "../lib/routes.js";
-import { actions, button, heading, note } from "../lib/widgets.js";
-import { jobsUnderWay } from "../parts/job.js";
+import { actions, button, changeButton, heading, note } from "../lib/widgets.js";
+import { recentJobs } from "../parts/job.js";
 
 const PIPELINES = [
   ["neural", "Neural: for real doors"],
@@ -18,7 +18,7 @@ const routeOf = (gallery) => path`v1/galleries/${gallery.name}`;
 
 export async function galleries(page) {
   // Jobs are read first, so that one which ends meanwhile shows in its gallery.
-  const jobs = await jobsUnderWay(page, "reextract", { gallery: null });
+  const jobs = await recentJobs(page, "reextract", { gallery: null });
   const [all, { notice }] = await Promise.all([page.api.all("v1/galleries"), page.api.get("readyz")]);
   const columns = {
     Name: ({ name }) => h("a", { href: linkTo(name, "people") }, name),
@@ -26,11 +26,11 @@ export async function galleries(page) {
     People: ({ subjects }) => format.number(subjects),
     Photos: ({ photos }) => format.number(photos),
     Target: ({ target_fpir }) => format.oneIn(target_fpir),
-    Threshold: ({ threshold }) => format.score(threshold),
+    Threshold: thresholdInUse,
     Actions: (gallery) =>
       actions(
-        button("Edit", async () => (await edit(page, gallery)) && page.refresh()),
-        page.managesServer && button("Delete", async () => (await erase(page, gallery)) && page.refresh()),
+        changeButton(page, "Edit", () => edit(page, gallery)),
+        page.managesServer && button("Delete", () => erase(page, gallery)),
       ),
   };
   const add = page.managesServer && button("New gallery", () => create(page), "primary");
@@ -40,6 +40,11 @@ export async function galleries(page) {
     jobs,
     h("div.card", table(columns, all)),
   ];
+}
+
+function thresholdInUse({ threshold, verify_threshold: similarity, response_threshold: response }) {
+  if (!response) return format.score(threshold);
+  return [format.score(similarity), h("small.muted", `and a response of ${format.score(response)}`)];
 }
 
 function targetField(value) {
@@ -62,19 +67,23 @@ async function create(page) {
 }
 
 function edit(page, gallery) {
-  const hint = "A change reads every stored photo again. The old pipeline answers until that is done.";
+  const warning =
+    "Every stored photo is read again, and the old pipeline answers until that is done. Then all of this " +
+    "gallery's models are erased, and the active one is trained again.";
+  const pipeline = dependentField(selectField("Pipeline", PIPELINES, { value: gallery.pipeline }), (chosen) =>
+    fixedField(chosen, chosen !== gallery.pipeline && gallery.photos > 0 && note("warn", warning)),
+  );
   return ask(`Edit ${gallery.name}`, {
-    fields: {
-      pipeline: selectField("Pipeline", PIPELINES, { value: gallery.pipeline, hint }),
-      target_fpir: targetField(gallery.target_fpir),
-    },
+    fields: { pipeline, target_fpir: targetField(gallery.target_fpir) },
     submit: "Save",
-    onSubmit: (_values, changed) => page.api.patch(routeOf(gallery), changed),
+    // A target that was never set follows the pipeline's default, so the one shown is sent with a new pipeline.
+    onSubmit: ({ target_fpir }, changed) =>
+      page.api.patch(routeOf(gallery), changed.pipeline ? { ...changed, target_fpir } : changed),
   });
 }
 
-function erase(page, gallery) {
-  return ask(`Delete ${gallery.name}?`, {
+async function erase(page, gallery) {
+  const erased = await ask(`Delete ${gallery.name}?`, {
     lead: `This erases ${format.people(gallery.subjects)} and the gallery's models, keys and webhooks, for good.`,
     fields: { name: textField("Type its name to confirm", { required: true }) },
     submit: "Delete",
@@ -84,4 +93,7 @@ function erase(page, gallery) {
       return page.api.delete(routeOf(gallery));
     },
   });
+  if (!erased) return;
+  if (gallery.name === page.gallery.name) history.replaceState(null, "", linkTo("default", "galleries"));
+  await page.refresh();
 }

@@ -1,7 +1,7 @@
 import { ask, confirmDanger, showSecret } from "../lib/dialogs.js";
 import { h } from "../lib/dom.js";
 import { moment, number } from "../lib/format.js";
-import { numberField, selectField, textField } from "../lib/forms.js";
+import { converted, dependentField, fixedField, numberField, selectField, textField } from "../lib/fields.js";
 import { pagedTable } from "../lib/lists.js";
 import { actions, badge, button, heading } from "../lib/widgets.js";
 import { galleryField, galleryScope } from "../parts/gallery-field.js";
@@ -9,7 +9,8 @@ import { galleryField, galleryScope } from "../parts/gallery-field.js";
 const ROLES = [
   ["identify", "identify: a door or camera"],
   ["enroll", "enroll: also adds people"],
-  ["admin", "admin: everything"],
+  ["admin", "admin: manages one gallery"],
+  ["owner", "admin: everything, in every gallery"],
 ];
 
 export async function keys(page) {
@@ -22,7 +23,7 @@ export async function keys(page) {
     Status: (key) => badge(key.revoked_at ? "revoked" : "active"),
     Actions: (key) => !key.revoked_at && actions(button("Revoke", () => revoke(page, key))),
   };
-  const list = await pagedTable(columns, (cursor) => page.api.get("v1/keys", { cursor }));
+  const list = await pagedTable(columns, (cursor) => page.api.get("v1/keys", { cursor, gallery: null }));
   const add = button("New key", () => create(page), "primary");
   return [
     heading("Keys", "Give each door a key of its own, with the least role that will do.", add),
@@ -35,17 +36,23 @@ function rateLimit({ rate_limit: limit }) {
   return limit ? `${number(limit)} a minute` : "None";
 }
 
+/** Its value is the key's role, with what the key is bound to. */
+function reachField(page, role) {
+  if (role === "owner") return fixedField({ role: "admin", gallery: null });
+  const gallery = galleryField(page, "May use", { value: page.gallery.name, onlyOne: role === "admin" });
+  return converted(gallery, (name) => ({ role, gallery: name }));
+}
+
 async function create(page) {
   const limitHint = "Empty is the server's default; 0 is no limit.";
   const issued = await ask("New key", {
     fields: {
       name: textField("Name", { required: true, maxlength: 200, hint: "Shown in events, such as “front door”." }),
-      role: selectField("Role", ROLES),
-      gallery: galleryField(page, "May use", { value: page.gallery.name }),
+      reach: dependentField(selectField("Role", ROLES), (role) => reachField(page, role)),
       rate_limit: numberField("Requests a minute", { min: 0, step: 1, hint: limitHint }),
     },
     submit: "Create",
-    onSubmit: (values) => page.api.post("v1/keys", values),
+    onSubmit: ({ reach, ...others }) => page.api.post("v1/keys", { ...reach, ...others }),
   });
   if (!issued) return;
   await showSecret(`Key for ${issued.name}`, "Send it as a Bearer token, or in X-API-Key.", issued.key);

@@ -4,15 +4,15 @@ import { h } from "../lib/dom.js";
 import { moment, oneIn } from "../lib/format.js";
 import { pagedTable } from "../lib/lists.js";
 import { toast } from "../lib/toasts.js";
-import { actions, badge, button, card, empty, heading } from "../lib/widgets.js";
-import { jobsUnderWay } from "../parts/job.js";
+import { actions, badge, button, card, changeButton, empty, heading } from "../lib/widgets.js";
+import { recentJobs } from "../parts/job.js";
 import { RATE_COLUMNS, recipe, showReportCard } from "../parts/report-card.js";
 import { scorePlot } from "../parts/score-plot.js";
 import { askToTrain } from "../parts/training.js";
 
 export async function models(page) {
   // Jobs are read first, so that one which ends meanwhile has its model in the list.
-  const jobs = await jobsUnderWay(page, "train");
+  const jobs = await recentJobs(page, "train");
   const [spread, registry] = await Promise.all([
     page.api.get(path`v1/galleries/${page.gallery.name}/scores`),
     pagedTable(
@@ -21,7 +21,7 @@ export async function models(page) {
       empty("No model yet", "None is needed: until one is trained, each person's stored template is used."),
     ),
   ]);
-  const train = button("Train a model", async () => (await askToTrain(page)) && page.refresh(), "primary");
+  const train = changeButton(page, "Train a model", () => askToTrain(page), "primary");
   const serving = page.gallery.active_model_id === null ? "The stored templates are" : "The active model is";
   return [
     heading("Models", `${serving} answering the doors of this gallery.`, train),
@@ -44,6 +44,7 @@ function columns(page) {
       h("small.muted", moment(model.created_at)),
     ],
     Method: recipe,
+    "Measured at": (model) => conditions(model, page.gallery),
     ...RATE_COLUMNS,
     Actions: (model) =>
       actions(
@@ -52,6 +53,16 @@ function columns(page) {
         button("Delete", () => remove(page, model)),
       ),
   };
+}
+
+/** Rates can be compared only if they were measured at the same target, and with the same pipeline. */
+function conditions({ report, trained_on: trainedOn }, gallery) {
+  const other =
+    report.target_fpir !== gallery.target_fpir ? "target" : trainedOn.pipeline !== gallery.pipeline && "pipeline";
+  return [
+    oneIn(report.target_fpir),
+    other && h("small.caution", `Not comparable: the gallery now has another ${other}`),
+  ];
 }
 
 function activateButton(page, model) {

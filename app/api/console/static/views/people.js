@@ -1,27 +1,56 @@
 import { ask } from "../lib/dialogs.js";
 import { fill, h } from "../lib/dom.js";
 import * as format from "../lib/format.js";
-import { textField } from "../lib/forms.js";
+import { group, selectField, textField } from "../lib/fields.js";
 import { paged } from "../lib/lists.js";
-import { latestOnly, sleep } from "../lib/tasks.js";
+import { Refusal } from "../lib/refusal.js";
+import { rememberQuery, withQuery } from "../lib/routes.js";
+import { latestOnly, sleep, TYPING_MILLISECONDS } from "../lib/tasks.js";
 import { button, empty, heading, note } from "../lib/widgets.js";
 import { displayName, portrait, statusBadges } from "../parts/portrait.js";
 import { allFields } from "../parts/subject-fields.js";
 
 const PAGE_SIZE = 24;
-const TYPING_MILLISECONDS = 200;
+
+const STATUSES = [
+  [null, "Everyone"],
+  ["active", "Active"],
+  ["suspended", "Suspended"],
+  ["expired", "Expired"],
+  ["not_yet_valid", "Not yet valid"],
+  ["no_photo", "Without a photo"],
+];
+const ORDERS = [
+  [null, "Oldest first"],
+  ["newest", "Newest first"],
+  ["name", "Name"],
+  ["id", "Id"],
+];
 
 export async function people(page) {
   const results = h("div.stack");
   const nextSignal = latestOnly(page.signal);
-  const search = textField("Search", { type: "search", placeholder: "Name, id or badge number", maxlength: 200 });
-  search.node.addEventListener("input", async () => {
-    const signal = nextSignal();
-    await sleep(TYPING_MILLISECONDS, signal);
-    fill(results, await found({ ...page, api: page.api.until(signal) }, search.read()));
+  const { q, status, sort } = page.query;
+  const filters = group({
+    q: textField("Search", { type: "search", value: q, placeholder: "Name, id or badge number", maxlength: 200 }),
+    status: selectField("Show", STATUSES, { value: status }),
+    sort: selectField("Sort by", ORDERS, { value: sort }),
   });
 
-  fill(results, await found({ ...page, api: page.api.until(nextSignal()) }, null));
+  async function load(signal) {
+    const list = await found({ ...page, query: filters.read(), api: page.api.until(signal) }).catch(Refusal.only);
+    signal.throwIfAborted();
+    fill(results, list instanceof Refusal ? note("bad", list.message) : list);
+  }
+
+  filters.node.addEventListener("input", async () => {
+    const signal = nextSignal();
+    rememberQuery(filters.read());
+    await sleep(TYPING_MILLISECONDS, signal);
+    await load(signal);
+  });
+
+  await load(nextSignal());
   const { subjects, photos, notice } = page.gallery;
   const summary = `${format.people(subjects)}, ${format.count(photos, "photo")}`;
   return [
@@ -31,24 +60,26 @@ export async function people(page) {
       button("Add person", () => addPerson(page), "primary"),
     ),
     notice && note("warn", notice),
-    h("div.search", search.node),
+    h("search.filters", filters.node),
     results,
   ];
 }
 
-async function found(page, q) {
+async function found(page) {
+  const { q, status, sort } = page.query;
+  const wanted = { q, sort, ...(status === "no_photo" ? { has_face: false } : { status }), limit: PAGE_SIZE };
   const list = h("ul.people", { "aria-label": "People" });
-  const load = (cursor) => page.api.get("v1/subjects", { q, cursor, limit: PAGE_SIZE });
+  const load = (cursor) => page.api.get("v1/subjects", { ...wanted, cursor });
   const more = await paged(list, load, (subject) => tile(page, subject));
   if (list.hasChildNodes()) return [list, more];
-  if (q) return empty("Nobody matches", "Try a part of their name, id or badge number.");
+  if (q || status) return empty("Nobody matches", "Show everyone, or try a part of their name, id or badge number.");
   return empty("Nobody is enrolled yet", h("a", { href: page.link("start") }, "Enrol a first person, step by step"));
 }
 
 function tile(page, subject) {
   const details = [subject.name && subject.id, format.count(subject.photos, "photo")].filter(Boolean).join(" · ");
   const text = h("div", h("strong", displayName(subject)), h("small.muted", details), h("div", statusBadges(subject)));
-  const link = { href: page.link("people", subject.id) };
+  const link = { href: withQuery(page.link("people", subject.id), page.query) };
   return h("li", h("a.tile", link, portrait(page, subject, subject.first_image_id), text));
 }
 

@@ -3,42 +3,67 @@ import { ask, confirmDanger } from "../lib/dialogs.js";
 import { fill, h } from "../lib/dom.js";
 import { count, moment, settings } from "../lib/format.js";
 import { paged } from "../lib/lists.js";
+import { withQuery } from "../lib/routes.js";
 import { latestOnly } from "../lib/tasks.js";
 import { toast } from "../lib/toasts.js";
 import { button, card, download, facts, heading } from "../lib/widgets.js";
 import { enrolment } from "../parts/enrolment.js";
 import { displayName, portrait, statusBadges } from "../parts/portrait.js";
 import { allFields } from "../parts/subject-fields.js";
+import { Uploads } from "../parts/uploads.js";
 
 const PAGE_SIZE = 24;
 
 const routeOf = (subject) => path`v1/subjects/${subject.id}`;
 
 export async function person(page) {
-  const record = h("div");
-  const photos = h("div.stack");
+  const [title, record, photos] = [h("span"), h("div"), h("div.stack")];
   const nextSignal = latestOnly(page.signal);
+  let subject = await page.api.get(routeOf({ id: page.id }));
+  const uploads = Uploads.of(page, subject, reload);
 
-  // Apart from the rest of the page, so that the webcam and the list of refusals stay as they are.
-  async function load() {
-    const latest = { ...page, api: page.api.until(nextSignal()) };
-    const subject = await latest.api.get(routeOf({ id: page.id }));
+  // The page is changed in place, so that the webcam, the uploads and their refusals stay as they are.
+  async function show(latest) {
+    subject = latest;
+    fill(title, displayName(subject));
+    fill(record, describe(subject));
+    fill(suspend, subject.active ? "Suspend" : "Reinstate");
+    const reading = { ...page, api: page.api.until(nextSignal()) };
     fill(
       photos,
-      page.isAdmin ? await storedPhotos(latest, subject, load) : h("p.muted", "Only admins see the photos."),
+      page.isAdmin ? await storedPhotos(reading, subject, reload) : h("p.muted", "Only admins see the photos."),
     );
-    fill(record, describe(subject));
-    return subject;
   }
 
-  const subject = await load();
+  function reload() {
+    return inTurn((current) => page.api.get(routeOf(current)));
+  }
+
+  /** An upload names the person by id, so whatever may change or use that id waits for its turn. */
+  async function inTurn(task) {
+    const latest = await uploads.between(task);
+    if (!latest || page.signal.aborted) return;
+    history.replaceState(null, "", withQuery(page.link("people", latest.id), page.query));
+    show(latest);
+  }
+
+  const change = (values) => inTurn((current) => page.api.patch(routeOf(current), values));
+  const suspend = button("", () => setActive(change, !subject.active));
+  const controls = [
+    button("Edit", () => edit(subject, change)),
+    suspend,
+    button("Export", () => exportRecord(page, subject)),
+    button("Erase", () => erase(page, subject, inTurn), "danger"),
+  ];
+
+  await show(subject);
   return [
-    h("a.back", { href: page.link("people") }, "← All people"),
-    heading(displayName(subject), null, page.isAdmin && controls(page, subject)),
+    h("a.back", { href: withQuery(page.link("people"), page.query) }, "← All people"),
+    heading(title, null, page.isAdmin && controls),
     h(
       "div.columns",
       h("div.stack", card("Record", record), card("Photos", photos)),
-      card("Add photos", enrolment(page, subject.id, load)),
+      card("Add photos", enrolment(page, uploads)),
     ),
   ];
 }
@@ -79,40 +104,31 @@ function deletePhoto(page, subject, photo) {
   );
 }
 
-function controls(page, subject) {
-  return [
-    button("Edit", () => edit(page, subject)),
-    button(subject.active ? "Suspend" : "Reinstate", () => setActive(page, subject, !subject.active)),
-    button("Export", async () => download(await page.api.blob(`${routeOf(subject)}/export`), "facegate-person.json")),
-    button("Erase", () => erase(page, subject), "danger"),
-  ];
-}
-
-async function edit(page, subject) {
-  const saved = await ask(`Edit ${displayName(subject)}`, {
+function edit(subject, change) {
+  return ask(`Edit ${displayName(subject)}`, {
     fields: allFields(subject),
     submit: "Save",
     // Only what changed, so that another operator's edit meanwhile is not undone.
-    onSubmit: (_values, changed) => page.api.patch(routeOf(subject), changed),
+    onSubmit: (_values, changed) => change(changed),
   });
-  if (!saved) return;
-  history.replaceState(null, "", page.link("people", saved.id));
-  await page.refresh();
 }
 
-async function setActive(page, subject, active) {
-  await page.api.patch(routeOf(subject), { active });
+async function setActive(change, active) {
+  await change({ active });
   toast(active ? "Reinstated." : "Suspended. Doors deny them from now on.");
-  await page.refresh();
 }
 
-async function erase(page, subject) {
+async function exportRecord(page, subject) {
+  download(await page.api.blob(`${routeOf(subject)}/export`), [page.gallery.name, subject.id], "json");
+}
+
+async function erase(page, subject, inTurn) {
   const { photos } = await page.api.get(routeOf(subject));
   const warning =
     `This destroys their record, ${count(photos, "photo")}, every model trained on them and their name in the ` +
     "event log. It cannot be undone. To keep them out for a while, suspend them instead.";
-  const title = `Erase ${displayName(subject)}?`;
-  if (!(await confirmDanger(title, warning, "Erase", () => page.api.delete(routeOf(subject))))) return;
+  const destroy = () => inTurn(() => page.api.delete(routeOf(subject)).then(() => null));
+  if (!(await confirmDanger(`Erase ${displayName(subject)}?`, warning, "Erase", destroy))) return;
   toast("Erased.");
-  location.replace(page.link("people"));
+  if (!page.signal.aborted) location.replace(page.link("people"));
 }

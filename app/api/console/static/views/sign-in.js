@@ -1,5 +1,6 @@
 import { h } from "../lib/dom.js";
-import { form, textField } from "../lib/forms.js";
+import { textField } from "../lib/fields.js";
+import { form } from "../lib/forms.js";
 import { rememberKey } from "../lib/key.js";
 import { brand, note } from "../lib/widgets.js";
 

@@ -1,69 +1,94 @@
-// The first run: from an empty gallery to a first identification.
+// The first run: from an empty gallery to a first identification. Each step has an address of its own.
 
+import { path } from "../lib/api.js";
 import { fill, h } from "../lib/dom.js";
 import { form } from "../lib/forms.js";
-import { latestOnly } from "../lib/tasks.js";
+import { withQuery } from "../lib/routes.js";
 import { actions, button, card, heading, note } from "../lib/widgets.js";
 import { enrolment } from "../parts/enrolment.js";
 import { identification } from "../parts/identification.js";
 import { displayName } from "../parts/portrait.js";
 import { identityFields } from "../parts/subject-fields.js";
+import { Uploads } from "../parts/uploads.js";
 
-const STEPS = ["Add a person", "Enrol their face", "Identify them"];
+const STEPS = [
+  ["Add a person", addPerson],
+  ["Enrol their face", enrolFace],
+  ["Identify them", identify],
+];
 
 export async function start(page) {
-  const progress = h("ol.steps");
-  const stage = h("div.stack");
-  const nextSignal = latestOnly(page.signal); // each step has its own, so that its camera stops with it
-
-  function showStep(current, ...content) {
-    const step = (title, index) =>
-      h(index < current ? "li.done" : "li", { "aria-current": index === current && "step" }, title);
-    fill(progress, STEPS.map(step));
-    fill(stage, card(STEPS[current], content));
-    stage.querySelector("input:not([hidden]), button:enabled").focus();
-  }
-
-  function addPerson() {
-    const onSubmit = async (values) => enrolFace(await page.api.post("v1/subjects", values));
-    const lead = h("p.muted", "Start with yourself, or with someone who has agreed to it.");
-    showStep(0, lead, form({ fields: identityFields(), submit: "Continue", onSubmit }));
-  }
-
-  function enrolFace(subject) {
-    const onward = button("Continue", () => identify(subject), "primary");
-    onward.disabled = true;
-    const panel = enrolment({ ...page, signal: nextSignal() }, subject.id, () => (onward.disabled = false));
-    const lead = h("p.muted", `Add at least one photo of ${displayName(subject)}.`);
-    showStep(1, h("header", lead, onward), panel);
-  }
-
-  function identify(subject) {
-    const ending = h("div.ending");
-    const onAnswer = ({ decision }) => decision === "match" && fill(ending, nextSteps(page));
-    const lead = h("p.muted", `Try another photo of ${displayName(subject)}, and then one of a stranger.`);
-    showStep(2, lead, ending, identification({ ...page, signal: nextSignal() }, onAnswer));
-  }
-
-  // Someone who left after the first step carries on from the second.
-  const [first] = (await page.api.get("v1/subjects", { limit: 1 })).items;
-  if (first && !page.gallery.photos) enrolFace(first);
-  else addPerson();
-
+  const subject = await personSoFar(page);
+  const current = !subject ? 0 : subject.has_face && page.query.step === "identify" ? 2 : 1;
+  const [title, render] = STEPS[current];
+  const step = ([name], index) =>
+    h(index < current ? "li.done" : "li", { "aria-current": index === current && "step" }, name);
   return [
     heading("Get started", "Three steps from an empty gallery to a first identification."),
     page.gallery.notice && note("warn", page.gallery.notice),
-    progress,
-    stage,
+    h("ol.steps", STEPS.map(step)),
+    card(title, render(page, subject)),
   ];
 }
 
-function nextSteps(page) {
+async function personSoFar(page) {
+  if (page.id) return page.api.get(path`v1/subjects/${page.id}`);
+  // Someone who left after the first step carries on from the second.
+  const [first] = page.gallery.photos ? [] : (await page.api.get("v1/subjects", { limit: 1 })).items;
+  if (first) history.replaceState(null, "", page.link("start", first.id));
+  return first;
+}
+
+function addPerson(page) {
+  async function onSubmit(values) {
+    const { id } = await page.api.post("v1/subjects", values);
+    location.assign(page.link("start", id));
+  }
   return [
+    h("p.muted", "Start with yourself, or with someone who has agreed to it."),
+    form({ fields: identityFields(), submit: "Continue", onSubmit }),
+  ];
+}
+
+function enrolFace(page, subject) {
+  const next = withQuery(page.link("start", subject.id), { step: "identify" });
+  const onward = button("Continue", () => location.assign(next), "primary");
+  onward.disabled = !subject.has_face;
+  const uploads = Uploads.of(page, subject, () => (onward.disabled = false));
+  return [
+    h("header", h("p.muted", `Add at least one photo of ${displayName(subject)}.`), onward),
+    enrolment(page, uploads),
+  ];
+}
+
+function identify(page, subject) {
+  const ending = h("div");
+  let hasMatched = false;
+
+  function onAnswer({ decision }) {
+    hasMatched ||= decision === "match";
+    fill(ending, hasMatched ? nextSteps(page) : decision === "unknown" && advice(page, subject));
+  }
+
+  const lead = h("p.muted", `Try another photo of ${displayName(subject)}, and then one of a stranger.`);
+  return [lead, ending, identification(page, onAnswer)];
+}
+
+function advice(page, subject) {
+  return h(
+    "div.ending.warn",
+    h("p", `Was that ${displayName(subject)}? Then enrol a few more photos, taken with this camera and in this light.`),
+    h("a.button", { href: page.link("start", subject.id) }, "Enrol more photos"),
+  );
+}
+
+function nextSteps(page) {
+  return h(
+    "div.ending.good",
     h("p", h("strong", "That is a first identification."), " Everyone you enrol is recognised at once."),
     actions(
       h("a.button.primary", { href: page.link("people") }, "Add more people"),
       page.managesServer && h("a.button", { href: page.link("keys") }, "Make a key for a door"),
     ),
-  ];
+  );
 }

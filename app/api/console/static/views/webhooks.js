@@ -1,67 +1,75 @@
 import { ask, confirmDanger, show, showSecret } from "../lib/dialogs.js";
 import { h } from "../lib/dom.js";
+import { checkField, choicesField, textField } from "../lib/fields.js";
 import { moment } from "../lib/format.js";
-import { checkField, textField } from "../lib/forms.js";
-import { pagedTable } from "../lib/lists.js";
-import { actions, badge, button, empty, heading } from "../lib/widgets.js";
+import { table } from "../lib/lists.js";
+import { live } from "../lib/live.js";
+import { actions, badge, button, changeButton, empty, heading } from "../lib/widgets.js";
 import { eventTypes, typeLabel } from "../parts/event-types.js";
 import { galleryField, galleryScope } from "../parts/gallery-field.js";
+
+const DELIVERIES_SHOWN = 200;
+
+const GONE = "The receiver answered 410, which asks for no more messages.";
+const OUTCOMES = {
+  "HTTP 410": GONE,
+  ConnectError: "Could not connect. Check the address, and the certificate if there is one.",
+  ConnectTimeout: "The address did not answer.",
+  ReadTimeout: "The receiver did not answer in time.",
+  "unknown host": "The host name is unknown.",
+  withdrawn: "The event was deleted before it was sent.",
+};
 
 const DELIVERY_COLUMNS = {
   Time: (delivery) => moment(delivery.event_time),
   Event: (delivery) => [delivery.event_type, h("small.muted", delivery.message_id)],
   Status: (delivery) => badge(delivery.status),
   Attempts: (delivery) => delivery.attempts,
-  "Last outcome": (delivery) => delivery.outcome,
+  "Last outcome": ({ outcome }) => outcome && inWords(outcome),
 };
 
 const routeOf = (webhook) => `v1/webhooks/${webhook.id}`;
 
 export async function webhooks(page) {
-  const refreshing = (change) => async () => (await change()) && page.refresh();
   const columns = {
     Address: (webhook) => h("code", webhook.url),
     Events: (webhook) => webhook.types.map(typeLabel).join(", ") || "Every event",
     Gallery: galleryScope,
-    Status: (webhook) => badge(webhook.enabled ? "enabled" : "disabled"),
+    Status: status,
     Actions: (webhook) =>
       actions(
         button("Deliveries", () => showDeliveries(page, webhook)),
-        button(
-          "Edit",
-          refreshing(() => edit(page, webhook)),
-        ),
-        button(
-          "Delete",
-          refreshing(() => remove(page, webhook)),
-        ),
+        changeButton(page, "Edit", () => edit(page, webhook)),
+        changeButton(page, "Delete", () => remove(page, webhook)),
       ),
   };
   const none = empty("No webhooks", "Add one to tell a door controller about each match.");
-  const list = await pagedTable(columns, (cursor) => page.api.get("v1/webhooks", { cursor }), none);
-  const add = button(
-    "New webhook",
-    refreshing(() => create(page)),
-    "primary",
-  );
-  return [heading("Webhooks", "Events, signed and sent to your own systems.", add), h("div.card", list.node)];
+  const load = () => page.api.all("v1/webhooks", { gallery: null });
+  const list = await live(page.signal, load, (all) => (all.length ? table(columns, all) : none));
+  const add = changeButton(page, "New webhook", () => create(page), "primary");
+  return [heading("Webhooks", "Events, signed and sent to your own systems.", add), h("div.card", list)];
+}
+
+function status({ enabled, disabled_reason: reason, last_failure: failure }) {
+  if (!enabled) return [badge("disabled"), reason === "gone" && h("small.muted", GONE)];
+  if (!failure) return badge("enabled");
+  return [badge("failing"), h("small.muted", moment(failure.time)), h("small.muted", inWords(failure.outcome))];
+}
+
+/** An outcome is an HTTP status, the name of a network error, or the code of a refused address. */
+function inWords(outcome) {
+  if (outcome in OUTCOMES) return OUTCOMES[outcome];
+  if (outcome.startsWith("HTTP ")) return `The receiver answered ${outcome.slice("HTTP ".length)}.`;
+  return /Error|Timeout/.test(outcome) ? "The connection broke." : "Facegate may not send to this address.";
 }
 
 function urlField(value) {
   return textField("Address", { type: "url", value, required: true, placeholder: "https://" });
 }
 
-async function typesField(page, chosen) {
-  const types = await eventTypes(page.api);
-  const boxes = types.map((type) => checkField(typeLabel(type), { value: chosen.includes(type) }));
-  const choices = h(
-    "div.choices",
-    boxes.map(({ node }) => node),
-  );
-  return {
-    node: h("fieldset", h("legend", "Events"), choices, h("small.muted", "With none ticked, every event is sent.")),
-    read: () => types.filter((_, index) => boxes[index].read()),
-  };
+async function typesField(page, value) {
+  const options = (await eventTypes(page.api)).map((type) => [type, typeLabel(type)]);
+  return choicesField("Events", options, { value, hint: "With none ticked, every event is sent." });
 }
 
 async function create(page) {
@@ -97,7 +105,12 @@ function remove(page, webhook) {
 }
 
 async function showDeliveries(page, webhook) {
-  const load = (cursor) => page.api.get(`${routeOf(webhook)}/deliveries`, { cursor, limit: 25 });
-  const log = await pagedTable(DELIVERY_COLUMNS, load, empty("Nothing has been sent yet"));
-  await show("Deliveries", h("code", webhook.url), log.node);
+  const shown = new AbortController();
+  const load = () => page.api.get(`${routeOf(webhook)}/deliveries`, { limit: DELIVERIES_SHOWN });
+  const log = await live(shown.signal, load, ({ items, next_cursor: more }) => [
+    items.length ? table(DELIVERY_COLUMNS, items) : empty("Nothing has been sent yet"),
+    more !== null && h("small.muted", `These are the newest ${DELIVERIES_SHOWN}.`),
+  ]);
+  await show("Deliveries", h("code", webhook.url), log);
+  shown.abort();
 }

@@ -1,0 +1,30 @@
+// The server words its errors for programmers. These are the ones that an operator needs in other words.
+
+const BY_CODE = {
+  gallery_not_found: "There is no such gallery. It may have been deleted.",
+  model_not_found: "This model has been deleted.",
+  no_image: "This file is empty.",
+  unlike_subject: "This face is unlike the person's other photos. Check that it is theirs.",
+};
+
+/** The message for a problem document, or for the result of one photo. */
+export function inPlainWords({ code, detail, holder }) {
+  if (holder) return enrolledAs(holder);
+  if (code === "invalid_request") return withoutApiTerms(detail);
+  return BY_CODE[code] ?? detail;
+}
+
+/** Turns names such as `valid_from` into words. Not for text that may quote what a user typed. */
+export function withoutApiTerms(text) {
+  return text
+    .replace(/String should match pattern .*/, "It has characters that are not allowed.")
+    .replaceAll("target_fpir", "the target rate")
+    .replaceAll("`", "")
+    .replace(/(?<=[a-z])_(?=[a-z])/g, " ");
+}
+
+function enrolledAs({ id, name, status }) {
+  const who = `This face is enrolled as '${id}'${name ? ` (${name})` : ""}`;
+  if (status === "active") return `${who}. Add the photo there, unless this is a look-alike.`;
+  return `${who}, who is ${status.replaceAll("_", " ")} and may not enter.`;
+}

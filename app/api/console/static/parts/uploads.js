@@ -1,0 +1,136 @@
+// The photos on their way to one person, and what became of each.
+
+import { photoBody } from "../lib/api.js";
+import { confirmDanger } from "../lib/dialogs.js";
+import { fill, h, reveal } from "../lib/dom.js";
+import { count } from "../lib/format.js";
+import { currentKey } from "../lib/key.js";
+import { Refusal } from "../lib/refusal.js";
+import { oneAtATime } from "../lib/tasks.js";
+import { toast } from "../lib/toasts.js";
+import { badge, button } from "../lib/widgets.js";
+import { inPlainWords } from "../lib/wording.js";
+import { drawUpright } from "./upright.js";
+
+const THUMBNAIL_PIXELS = 128;
+const FIRST_PHOTOS = 8;
+const MAX_REQUEST_BYTES = 30 * 2 ** 20;
+
+// The refusals that `force` overrides.
+const POOR_QUALITY = ["too_small", "too_dark", "too_bright", "blurred", "turned_away", "covered", "unclear_face"];
+const OVERRIDABLE = [...POOR_QUALITY, "several_faces", "already_enrolled", "unlike_subject", "photos_disagree"];
+
+// A queue goes on when its page is left, and the person's next page takes it over.
+const unfinished = new Set();
+
+addEventListener("beforeunload", (event) => unfinished.size && event.preventDefault());
+
+export class Uploads {
+  node = h("ul.outcomes", { "aria-live": "polite" });
+  #key = currentKey();
+  #inTurn = oneAtATime();
+  #waiting = [];
+  #page;
+  #subject;
+  #onStored;
+
+  /** The person's unfinished queue, or else a new one. `onStored` is called for as long as `page` is shown. */
+  static of(page, subject, onStored) {
+    const isTheirs = (each) =>
+      each.#key === currentKey() && each.#page.gallery.name === page.gallery.name && each.#subject.id === subject.id;
+    const uploads = [...unfinished].find(isTheirs) ?? new Uploads();
+    uploads.#page = page;
+    uploads.#subject = subject;
+    uploads.#onStored = onStored;
+    return uploads;
+  }
+
+  add(files) {
+    const entries = files.map(entry);
+    this.node.prepend(...entries.map(({ node }) => node));
+    reveal(entries[0].node);
+    this.#waiting.push(...entries);
+    return unfinished.has(this) ? undefined : this.#drain();
+  }
+
+  /** Runs `task` between two requests. It resolves with the person's record, or with null if it erased them. */
+  between(task) {
+    return this.#inTurn(async () => {
+      const subject = await task(this.#subject);
+      if (subject) this.#subject = subject;
+      else this.#waiting = [];
+      return subject;
+    });
+  }
+
+  /** One request at a time, so that a folder of photos does not slow the doors down. */
+  async #drain() {
+    unfinished.add(this);
+    let unseenRefusals = 0;
+    try {
+      while (this.#waiting.length && currentKey() === this.#key) {
+        const refused = await this.#inTurn(() => this.#sendNext());
+        if (!this.node.isConnected) unseenRefusals += refused;
+      }
+    } finally {
+      unfinished.delete(this);
+    }
+    if (unseenRefusals && currentKey() === this.#key)
+      toast(`${count(unseenRefusals, "photo")} of ${this.#subject.id} could not be enrolled.`, "bad");
+  }
+
+  /** Resolves with the number of photos that were refused. */
+  async #sendNext() {
+    // A person's first photos go together, so that the server can keep those that agree.
+    const entries = takeBatch(this.#waiting, this.#subject.has_face ? 1 : FIRST_PHOTOS);
+    if (!entries.length) return 0;
+    for (const { file, thumbnail } of entries) fill(thumbnail, (await drawUpright(file, THUMBNAIL_PIXELS))?.canvas);
+    const results = await this.#store(entries, false).catch((error) => {
+      const { problem, message } = Refusal.only(error);
+      return problem.photos ?? entries.map(() => ({ status: "refused", detail: message }));
+    });
+    entries.forEach((each, index) => this.#show(each, results[index]));
+    return results.filter(({ status }) => status === "refused").length;
+  }
+
+  async #store(entries, force) {
+    const body = photoBody(entries.map(({ file }) => file));
+    const { photos } = await this.#page.api.post("v1/enroll", body, {
+      subject: this.#subject.id,
+      force,
+      create: false,
+    });
+    this.#subject = { ...this.#subject, has_face: true };
+    if (!this.#page.signal.aborted) this.#onStored();
+    return photos;
+  }
+
+  #show(entry, result) {
+    if (result.status !== "refused") return fill(entry.outcome, badge(result.status));
+    const reason = inPlainWords(result);
+    const mayInsist = this.#page.isAdmin && OVERRIDABLE.includes(result.code);
+    const override = mayInsist && button("Enrol anyway", () => this.#insist(entry, reason));
+    return fill(entry.outcome, badge("refused"), h("span", reason), override);
+  }
+
+  #insist(entry, reason) {
+    const warning = `${reason} Whoever is in this photo can then be let in as ${this.#subject.id}.`;
+    return confirmDanger("Enrol this photo anyway?", warning, "Enrol anyway", async () => {
+      const [result] = await this.#inTurn(() => this.#store([entry], true));
+      this.#show(entry, result);
+    });
+  }
+}
+
+function entry(file) {
+  const thumbnail = h("span.portrait", { "aria-hidden": "true" });
+  const outcome = h("div.outcome", badge("waiting"));
+  return { file, thumbnail, outcome, node: h("li", thumbnail, h("div", h("strong", file.name), outcome)) };
+}
+
+/** Removes and returns the first entry, and those after it that fit in the same request. */
+function takeBatch(waiting, most) {
+  let bytes = 0;
+  const fitting = waiting.slice(0, most).filter(({ file }) => (bytes += file.size) <= MAX_REQUEST_BYTES);
+  return waiting.splice(0, fitting.length || 1);
+}
