@@ -4,6 +4,7 @@ import re
 from base64 import b64encode
 from urllib.parse import quote
 
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.servers import PATIENCE_SECONDS, eventually
@@ -119,6 +120,13 @@ class Console:
             self.press(name)
         self.downloaded.append(download.value.suggested_filename)
         return download.value.path().read_text("utf-8-sig")
+
+    def accessibility_faults(self):
+        """What axe-core finds wrong with the page as it is now."""
+        violations = (
+            Axe().run(self.page, options={"resultTypes": ["violations"], "preload": False}).response["violations"]
+        )
+        return [f"{each['help']}: {node['html']}" for each in violations for node in each["nodes"]]
 
     def _check_message(self, message):
         if message.type == "error" and not message.text.startswith(tuple(self._refusals)):

@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.console.browsing import PATIENCE_MILLISECONDS, WEBCAM_PERSON, Console
 from tests.servers import Server
 from tests.shared_data import missing, shared
+from tests.wide_network import write_wide_network
 
 WEBCAM_SIZE = (640, 480)
 
@@ -16,7 +17,9 @@ WEBCAM_SIZE = (640, 480)
 @pytest.fixture(scope="package")
 def server(tmp_path_factory):
     """Not the one that other tests share, since the console lists every key, webhook and gallery."""
-    with Server(tmp_path_factory.mktemp("console"), weights_dir=shared("weights")) as running:
+    networks = tmp_path_factory.mktemp("networks")
+    write_wide_network(networks / "wide.onnx")
+    with Server(tmp_path_factory.mktemp("console"), weights_dir=shared("weights"), networks_dir=networks) as running:
         yield running
 
 

@@ -72,6 +72,8 @@ def test_a_report_card_draws_its_weights_and_says_when_its_target_differs(consol
     console.press("Report")
     weights = [f"{weight:.3f}" for weight in model["details"]["scale_weights"].values()]
     expect(console.dialog.locator(".weights li")).to_contain_text(weights)
+    plain = model["report"]["templates"]["identified"]
+    expect(console.dialog.locator("[data-title='Without a model']").first).to_contain_text(f"{plain['count']} of 8")
     expect(console.dialog).not_to_contain_text(re.compile('[{}"_]'))
 
     console.confirm("Close")
@@ -81,3 +83,27 @@ def test_a_report_card_draws_its_weights_and_says_when_its_target_differs(consol
     assert site.await_jobs()[0]["status"] == "failed"
     console.page.reload()
     expect(console.page.get_by_role("alert")).to_contain_text(f"Automatic retraining of {site.gallery} failed")
+
+
+def test_a_worse_model_is_flagged_and_its_own_thresholds_are_shown(console, site, photo):
+    page = console.page
+    for person in range(5, 13):
+        site.enrol(f"e-{person}", photo(person, 1), photo(person, 3), force=True)
+    site.edit("e-1", name="Night shift")
+    model = site.train(method="plsr", decision="response", params={"components": 2}, activate=False)
+    warning = model["report"]["warning"].replace("`", "")
+    console.open("models")
+    expect(console.row("plsr")).to_contain_text("Worse")
+    console.press("Activate")
+    expect(console.dialog).to_contain_text(warning)
+    console.confirm("Activate")
+    expect(page.locator("main > .note")).to_have_text(warning)
+
+    gallery = site.read(f"/v1/galleries/{site.gallery}")
+    expect(page.locator(".threshold")).to_have_text(f"{gallery['verify_threshold']:.3f}")
+    expect(page.locator(".figures")).to_contain_text(f"{gallery['response_threshold']:.3f}")
+    console.visit("Try")
+    console.choose(photo(1))
+    used = site.identify(photo(1))["faces"][0]["threshold"], gallery["response_threshold"]
+    expect(page.locator(".gauge span:last-child")).to_have_text([f"Threshold {each:.3f}" for each in used])
+    expect(page.locator(".candidates")).to_contain_text("Night shift (e-1)")

@@ -45,3 +45,14 @@ def test_of_a_first_drop_the_agreeing_photos_are_kept(console, site, photo):
     expect(console.page.locator(".outcome .badge")).to_have_text(["Refused", "Stored", "Stored", "Refused"])
     expect(console.page.locator(".outcome button")).to_have_text(["Enrol anyway"] * 2)
     expect(console.page.locator(".outcomes")).not_to_contain_text("force")
+
+
+def test_enrol_anyway_says_that_the_face_is_a_suspended_persons(console, site, photo):
+    site.enrol("e-1", photo(1))
+    site.edit("e-1", active=False, name="Night shift")
+    site.post("/v1/subjects", json={"id": "e-2"}).raise_for_status()
+    console.allow_refusal(422)
+    console.open("people", "e-2")
+    console.choose(photo(1, 3))
+    console.press("Enrol anyway")
+    expect(console.dialog).to_contain_text("enrolled as 'e-1' (Night shift), who is suspended")

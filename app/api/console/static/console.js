@@ -49,7 +49,7 @@ async function signedIn(signal) {
   }
   document.title = `${view.title} · Facegate`;
 
-  const content = await view.render(page).catch(failure);
+  const content = await ((page.id && view.renderOne) || view.render)(page).catch(failure);
   const listed = views.filter((each) => each.name !== "start" || isFirstRun || each === view);
   return h(
     "div.frame",

@@ -5,8 +5,8 @@ import { localMinute, words } from "./format.js";
 
 const TONES = {
   good: ["match", "active", "stored", "delivered", "enabled", "live", "chosen"],
-  bad: ["denied", "suspended", "refused", "revoked", "erased", "dropped", "failing", "stopped"],
-  warn: ["unknown", "expired", "not_yet_valid", "no_photo", "stale", "too_small", "reconnecting"],
+  bad: ["denied", "suspended", "refused", "revoked", "erased", "dropped", "failing", "stopped", "spoof"],
+  warn: ["unknown", "expired", "not_yet_valid", "no_photo", "stale", "too_small", "reconnecting", "worse"],
 };
 
 export const toneOf = (code) => Object.keys(TONES).find((tone) => TONES[tone].includes(code)) ?? "plain";

@@ -17,7 +17,9 @@ const MEANINGS = {
   match: "Recognised, and allowed in.",
   unknown: "Not close enough to anyone enrolled.",
   denied: "Known, but suspended or outside their dates.",
+  spoof: "Refused: this looks like a photograph or a screen.",
 };
+const LIVENESS = { live: "a live face", spoof: "a photograph or a screen", not_checkable: "could not be checked" };
 
 export function identification(page, onAnswer) {
   const nextSignal = latestOnly(page.signal);
@@ -75,17 +77,18 @@ function caption(face, index, faces) {
   return faces.length > 1 ? [`${index + 1}`, h("span.who", `. ${who}`)] : who;
 }
 
-function explained(page, { faces, threshold, model }) {
+function explained(page, { faces, model }) {
   if (!faces.length) return note("warn", "No face was found. Try a photo that is closer, or better lit.");
   return [
     faces.length === MAX_FACES && note("warn", `Only ${MAX_FACES} faces are tried. The photo may have more.`),
     faces.map((face, index) =>
       h(
         "article.card.verdict",
-        h("header", h("h3", caption(face, index, faces)), badge(face.decision)),
+        h("header", h("p", h("strong", caption(face, index, faces))), badge(face.decision)),
         h("p.muted", meaning(face, index)),
-        face.similarity !== null && gauge(face.decision, "Similarity", face.similarity, face.threshold ?? threshold),
-        face.response && gauge(face.decision, "Model's response", face.response.score, face.response.threshold),
+        face.liveness && liveness(face),
+        face.similarity !== null && gauge(face.decision, "Similarity", face.similarity, face.threshold),
+        responseGauge(face, page.gallery.response_threshold),
         face.candidates.length > 0 && candidates(page, face.candidates),
       ),
     ),
@@ -95,6 +98,19 @@ function explained(page, { faces, threshold, model }) {
       model.id === null ? "Answered by the stored templates." : `Answered by the ${model.method} model.`,
     ),
   ];
+}
+
+function liveness({ decision, liveness: { result, reason, score: measured } }) {
+  const text = [`Liveness: ${LIVENESS[result]}`, measured !== undefined && ` (score ${score(measured)})`, "."];
+  if (result === "live") return note("good", text);
+  const wasObserved = decision === "match";
+  return note("warn", text, wasObserved && [reason && ` ${reason.detail}`, " Enforce would have refused it."]);
+}
+
+/** Under the response rule the model's own score must pass too. Someone enrolled after training has none. */
+function responseGauge({ decision, candidates: [first] }, threshold) {
+  const applies = Boolean(threshold) && first && first.score !== first.similarity;
+  return applies && gauge(decision, "Model's response", first.score, threshold);
 }
 
 function meaning(face, index) {

@@ -1,5 +1,5 @@
 import { h } from "../lib/dom.js";
-import { moment, words } from "../lib/format.js";
+import { count, moment, words } from "../lib/format.js";
 import { Refusal } from "../lib/refusal.js";
 import { sleep } from "../lib/tasks.js";
 import { toast } from "../lib/toasts.js";
@@ -7,7 +7,7 @@ import { button, note } from "../lib/widgets.js";
 
 const POLL_MILLISECONDS = 400;
 const RECENT_JOBS = 200;
-const TITLES = { train: "Training", reextract: "Changing the pipeline" };
+const TITLES = { train: "Training", reextract: "Changing the pipeline", examine: "Examination" };
 
 const isUnfinished = (job) => job.finished_at === null;
 
@@ -30,6 +30,8 @@ function failure({ kind, gallery, request, error, finished_at: time }) {
   return note("bad", `${task} of ${gallery} failed on ${moment(time)}. ${error.detail}`);
 }
 
+const restarts = (job) => `It began again ${count(job.restarts, "time")}, because faces were erased meanwhile.`;
+
 function jobProgress(page, first) {
   const title = `${TITLES[first.kind]}: ${first.gallery}`;
   const bar = h("progress", { max: 1, value: 0, "aria-label": title });
@@ -39,7 +41,9 @@ function jobProgress(page, first) {
     let job = first;
     while (isUnfinished(job)) {
       bar.value = job.progress;
-      message.textContent = job.message || words(job.status);
+      message.textContent = [job.message || words(job.status), job.restarts > 0 && restarts(job)]
+        .filter(Boolean)
+        .join(". ");
       await sleep(POLL_MILLISECONDS, page.signal);
       const polled = await page.api.get(`v1/jobs/${job.id}`).catch(Refusal.only);
       if (!(polled instanceof Refusal)) job = polled;

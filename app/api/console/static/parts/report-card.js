@@ -18,7 +18,7 @@ const RATES = {
 export const RATE_COLUMNS = Object.fromEntries(
   ["identified", "strangers_accepted", "misnamed"].map((name) => [
     RATES[name][0],
-    ({ report }) => report && measured(report[name]),
+    ({ report }) => report && [measured(report[name]), withoutModel(report.templates?.[name])],
   ]),
 );
 
@@ -29,14 +29,16 @@ export function recipe({ method, features, decision }) {
 export function showReportCard(model) {
   const { report, trained_on: gallery } = model;
   const { scale_weights: weights, weights_learnt: wereLearnt, ...learnt } = model.details;
-  const rates = Object.entries(RATES).map(([name, [title, meaning]]) => ({ title, meaning, ...report[name] }));
+  const rates = Object.entries(RATES).map(([name, [title, meaning]]) => ({ name, title, meaning, ...report[name] }));
   const columns = {
     Measure: ({ title, meaning }) => [h("strong", title), h("small.muted", meaning)],
     Result: measured,
     "95% interval": ({ rate, low, high }) => rate !== null && `${percent(low)} to ${percent(high)}`,
+    ...(report.templates && { "Without a model": ({ name }) => measured(report.templates[name]) }),
   };
   return show(
     `Report card of version ${model.version}`,
+    report.warning && note("warn", withoutApiTerms(report.warning)),
     facts({
       Method: `${model.method} on ${model.features}, ${model.decision} rule`,
       Parameters: inWords(model.params),
@@ -84,6 +86,10 @@ function comparison(candidates) {
     h("small.muted", detail ?? `${seconds} s`),
   ];
   return table({ Candidate: recipe, ...RATE_COLUMNS, Outcome: outcome }, candidates);
+}
+
+function withoutModel(templates) {
+  return (templates?.rate ?? null) !== null && h("small.muted", `${percent(templates.rate)} without a model`);
 }
 
 function measured({ rate, count: hits, of }) {

@@ -5,7 +5,7 @@ import { h } from "../lib/dom.js";
 import { words } from "../lib/format.js";
 import { checkField, converted, dependentField, group, numberField, selectField, textField } from "../lib/fields.js";
 
-// Not a method of its own, so /v1/methods leaves it out.
+// It chooses the features and the decision rule itself, so the form does not offer them.
 const AUTO = {
   name: "auto",
   summary: "Compares several methods on this gallery, and keeps the simplest unless another is clearly better.",
@@ -19,7 +19,7 @@ const DECISIONS = [
 
 /** Resolves with the job, or null if the operator thought better of it. */
 export async function askToTrain(page) {
-  const methods = [AUTO, ...(await page.api.get("v1/methods"))];
+  const methods = [AUTO, ...(await page.api.get("v1/methods")).filter(({ name }) => name !== "auto")];
   return ask("Train a model", {
     fields: { recipe: recipeField(methods), activate: checkField("Activate it when ready", { value: true }) },
     submit: "Train",

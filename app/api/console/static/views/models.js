@@ -4,7 +4,8 @@ import { h } from "../lib/dom.js";
 import { moment, oneIn } from "../lib/format.js";
 import { pagedTable } from "../lib/lists.js";
 import { toast } from "../lib/toasts.js";
-import { actions, badge, button, card, changeButton, empty, heading } from "../lib/widgets.js";
+import { actions, badge, button, card, changeButton, empty, heading, note } from "../lib/widgets.js";
+import { withoutApiTerms } from "../lib/wording.js";
 import { recentJobs } from "../parts/job.js";
 import { RATE_COLUMNS, recipe, showReportCard } from "../parts/report-card.js";
 import { scorePlot } from "../parts/score-plot.js";
@@ -13,7 +14,9 @@ import { askToTrain } from "../parts/training.js";
 export async function models(page) {
   // Jobs are read first, so that one which ends meanwhile has its model in the list.
   const jobs = await recentJobs(page, "train");
-  const [spread, registry] = await Promise.all([
+  const activeId = page.gallery.active_model_id;
+  const [active, spread, registry] = await Promise.all([
+    activeId && page.api.get(`v1/models/${activeId}`),
     page.api.get(path`v1/galleries/${page.gallery.name}/scores`),
     pagedTable(
       columns(page),
@@ -22,9 +25,10 @@ export async function models(page) {
     ),
   ]);
   const train = changeButton(page, "Train a model", () => askToTrain(page), "primary");
-  const serving = page.gallery.active_model_id === null ? "The stored templates are" : "The active model is";
+  const serving = active ? `Version ${active.version} is` : "The stored templates are";
   return [
     heading("Models", `${serving} answering the doors of this gallery.`, train),
+    active?.report.warning && note("warn", withoutApiTerms(active.report.warning)),
     jobs,
     card(
       "Scores and threshold",
@@ -40,6 +44,7 @@ function columns(page) {
       h("strong.version", model.version),
       ["active", "erased"].map((state) => model[state] && badge(state)),
       model.stale && !model.erased && badge("stale"),
+      model.report.warning && badge("worse"),
       model.report.too_small && badge("too_small"),
       h("small.muted", moment(model.created_at)),
     ],
@@ -68,7 +73,10 @@ function conditions({ report, trained_on: trainedOn }, gallery) {
 function activateButton(page, model) {
   const verb = model.id < page.gallery.active_model_id ? "Roll back" : "Activate";
   return button(verb, async () => {
-    await page.api.post(`v1/models/${model.id}/activate`);
+    const activate = () => page.api.post(`v1/models/${model.id}/activate`);
+    const { warning } = model.report;
+    const title = `Use version ${model.version}?`;
+    if (!(await (warning ? confirmDanger(title, withoutApiTerms(warning), verb, activate) : activate()))) return;
     toast(`Version ${model.version} is active.`);
     await page.refresh();
   });

@@ -1,0 +1,74 @@
+// The forms that create and edit a gallery. Each resolves with the gallery, or with null if it was cancelled.
+
+import { path } from "../lib/api.js";
+import { ask } from "../lib/dialogs.js";
+import { dependentField, fixedField, numberField, selectField, textField } from "../lib/fields.js";
+import { note } from "../lib/widgets.js";
+
+export const LIVENESS_MODES = {
+  off: "Off: a photograph can pass",
+  observe: "Observe: check and record, but refuse nobody",
+  enforce: "Enforce: refuse photographs and screens",
+};
+
+const BUILT_IN = { neural: "Neural: for real doors", classic: "Classic: no weights, frontal faces" };
+const CHANGE_WARNING =
+  "Every stored photo is read again, and the old pipeline answers until that is done. Then all of this " +
+  "gallery's models are erased, and the active one is trained again.";
+
+export function nameField() {
+  const hint = "Letters, digits, dots, dashes and underscores.";
+  return textField("Name", { required: true, pattern: "[A-Za-z0-9][A-Za-z0-9._\\-]{0,63}", hint });
+}
+
+export async function createGallery(page) {
+  return ask("New gallery", {
+    fields: {
+      name: nameField(),
+      target_fpir: targetField(),
+      pipeline: await pipelineField(page),
+      liveness: livenessField("off"),
+    },
+    submit: "Create",
+    onSubmit: (values) => page.api.post("v1/galleries", values),
+  });
+}
+
+export async function editGallery(page, gallery) {
+  return ask(`Edit ${gallery.name}`, {
+    fields: {
+      pipeline: await pipelineField(page, gallery),
+      target_fpir: targetField(gallery.target_fpir),
+      liveness: livenessField(gallery.liveness),
+    },
+    submit: "Save",
+    // A target that was never set follows the pipeline's default, so the one shown is sent with a new pipeline.
+    onSubmit: ({ target_fpir }, changed) =>
+      page.api.patch(path`v1/galleries/${gallery.name}`, changed.pipeline ? { ...changed, target_fpir } : changed),
+  });
+}
+
+async function pipelineField(page, gallery) {
+  const problems = new Map((await page.api.get("v1/pipelines")).map(({ name, problem }) => [name, problem]));
+  // The gallery's own is listed even if its file has gone, or the form would show another as the present one.
+  const names = new Set([...problems.keys(), gallery ? gallery.pipeline : null]);
+  const label = (name) => (name ? (BUILT_IN[name] ?? `${name}: an added network`) : "The best available");
+  const choice = selectField(
+    "Pipeline",
+    [...names].map((name) => [name, label(name)]),
+    { value: gallery?.pipeline ?? null },
+  );
+  return dependentField(choice, (name) => {
+    const warning = problems.get(name) ?? (gallery?.photos > 0 && name !== gallery.pipeline && CHANGE_WARNING);
+    return fixedField(name, warning && note("warn", warning));
+  });
+}
+
+function targetField(value) {
+  const hint = "How often a stranger's attempt may be accepted: 0.001 is 1 in 1,000. Empty is the pipeline's default.";
+  return numberField("Target rate", { value, min: 0.000001, max: 0.1, hint });
+}
+
+function livenessField(value) {
+  return selectField("Liveness", Object.entries(LIVENESS_MODES), { value, hint: "It does not stop masks." });
+}
