@@ -1,4 +1,4 @@
-"""The face API of DeepStack and CodeProject.AI. The key selects the gallery."""
+"""DeepStack's face API. The key selects the gallery."""
 
 from fastapi import Request
 from pydantic import Field
