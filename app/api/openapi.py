@@ -64,6 +64,7 @@ def describe(app: FastAPI) -> dict[str, Any]:
     for context in iter_route_contexts(app.routes):
         for method in (context.methods or ()) if context.include_in_schema else ():
             _complete(document["paths"][context.path][method.lower()], method, context.original_route)
+    _drop_defaults_of_changes(document)
     _describe_events(document)
     return document
 
@@ -81,6 +82,15 @@ def _complete(operation: dict[str, Any], method: str, route: BaseRoute) -> None:
         operation["security"] = [{"bearer": []}, {"header": []}] + [{"basic": []}] * (role == "identify")
         if method == "POST":
             operation.setdefault("parameters", []).append(_IDEMPOTENCY_KEY)
+
+
+def _drop_defaults_of_changes(document: dict[str, Any]) -> None:
+    """A PATCH leaves out what it does not change. A generated client would send each default, and undo a suspension."""
+    for operations in document["paths"].values():
+        if body := operations.get("patch", {}).get("requestBody"):
+            name = body["content"]["application/json"]["schema"]["$ref"].rpartition("/")[2]
+            for field in document["components"]["schemas"][name]["properties"].values():
+                field.pop("default", None)
 
 
 def _describe_events(document: dict[str, Any]) -> None:

@@ -28,8 +28,8 @@ from facegate_client import AuthenticatedClient
 from facegate_client.api.events import list_events
 from facegate_client.api.faces import enroll, identify
 from facegate_client.api.models import train
-from facegate_client.api.subjects import read_image
-from facegate_client.models import EventType
+from facegate_client.api.subjects import read_image, update_subject
+from facegate_client.models import EventType, SubjectChange, TrainRequest
 from facegate_client.types import File
 
 url, key, gallery = sys.argv[1:]
@@ -37,11 +37,13 @@ site = {"client": AuthenticatedClient(url, key, httpx_args={"trust_env": False})
 photo = lambda name: File(io.BytesIO(open(name, "rb").read()))
 
 enrolled = enroll.sync(**site, body=photo("me"), subject="me")
-assert train.sync(**site, wait=True).active
+assert train.sync(**site, body=TrainRequest(), wait=True).active
 assert identify.sync(**site, body=photo("me-again")).subject == "me"
 assert identify.sync(**site, body=photo("stranger")).decision == "unknown"
 assert read_image.sync("me", enrolled.photos[0].image_id, **site).payload.read().startswith(b"\\xff\\xd8")
 assert list_events.sync(**site).items[0].type_ in list(EventType)
+update_subject.sync("me", **site, body=SubjectChange(active=False))
+assert update_subject.sync("me", **site, body=SubjectChange(name="Me")).status == "suspended"
 """
 
 

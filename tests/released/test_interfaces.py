@@ -40,6 +40,8 @@ def losses(old, new, path=""):
         for name, part in old.items():
             if name in PROSE and not path.endswith("/properties"):
                 continue
+            if name == "default" and "Change/" in path:
+                continue  # a PATCH never applied it
             if name == "enum" and name not in new:
                 continue  # any value is allowed now
             yield from losses(part, new[name], f"{path}/{name}") if name in new else [f"{path}/{name}"]

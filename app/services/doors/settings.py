@@ -50,7 +50,7 @@ class Policy(Input):
     """The stricter of this and the gallery's mode counts."""
     require: Annotated[list[Factor], Field(max_length=2), AfterValidator(_with_face)] = ["face"]
     snapshots: Snapshots | None = None
-    alert: Alert | None = Alert()
+    alert: Alert | None = Field(default_factory=Alert)
 
     def refusal(self, person: EntryRow | SubjectRow, moment: datetime) -> Reason | None:
         """Why a known person may not pass at `moment`, or None if they may."""
