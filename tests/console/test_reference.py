@@ -86,3 +86,12 @@ def test_nothing_is_sent_without_a_key(console, reference):
     console.field("API key").clear()
     console.press("Send", identify)
     expect(identify.get_by_role("alert")).to_contain_text("Enter an API key")
+
+
+@pytest.mark.usefixtures("reference")
+def test_each_message_to_a_webhook_is_described(console, site):
+    expect(console.page.locator(".webhook > summary code")).to_have_text(list(site.read("/openapi.json")["webhooks"]))
+    refused = console.page.locator("[id='door.refused']")
+    for summary in ("door.refused", "Fields of data", "Fields of details"):
+        refused.get_by_text(summary, exact=True).click()
+    expect(refused.get_by_text("with_badge")).to_be_visible()

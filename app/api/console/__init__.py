@@ -11,11 +11,12 @@ MEDIA_TYPES = {".css": "text/css", ".html": "text/html", ".js": "text/javascript
 
 
 def mount(app: FastAPI) -> None:
-    """Serve the console at `/` and the reference at `/docs`. They hold no data, so they need no key."""
+    """Serve the console at `/` and `/kiosk`, and the reference at `/docs`. They hold no data, so they need no key."""
     assets = {file.relative_to(STATIC).as_posix(): file for file in STATIC.rglob("*") if file.suffix in MEDIA_TYPES}
     router = APIRouter(include_in_schema=False)
 
     @router.get("/")
+    @router.get("/kiosk")
     def console() -> Response:
         return _serve(assets["console.html"])
 

@@ -10,9 +10,11 @@ import { latestOnly } from "./lib/tasks.js";
 import { toasts } from "./lib/toasts.js";
 import { actions, button, heading, note } from "./lib/widgets.js";
 import { sidebar } from "./parts/sidebar.js";
-import { VIEWS } from "./views/index.js";
+import { chooseView } from "./views/index.js";
+import { kiosk } from "./views/kiosk.js";
 import { signIn } from "./views/sign-in.js";
 
+const isKiosk = location.pathname.endsWith("/kiosk");
 const root = h("div");
 const nextSignal = latestOnly();
 
@@ -38,11 +40,14 @@ function centreInMenu(link) {
 async function signedIn(signal) {
   const route = currentRoute();
   const page = await describePage(route, signal);
+  if (page.key.door) {
+    document.title = `${page.key.door} · Facegate`;
+    return kiosk(page, () => signOut());
+  }
+  // Any stronger key would be left on a screen that visitors can reach.
+  if (isKiosk) return signOut("The kiosk takes only a key that is bound to a door.");
   if (route.gallery && route.gallery !== page.gallery.name) return noSuchGallery(page, route.gallery);
-  const views = VIEWS.filter((view) => view.allowed(page));
-  const isFirstRun = page.mayEnrol && page.gallery.photos === 0;
-  const home = isFirstRun ? "start" : page.mayEnrol ? "people" : "try";
-  const view = views.find(({ name }) => name === route.view) ?? views.find(({ name }) => name === home);
+  const { view, menu } = await chooseView(page, route.view);
   if (view.name !== route.view || !route.gallery) {
     Object.assign(page, { id: undefined, query: {} });
     history.replaceState(null, "", page.link(view.name));
@@ -50,10 +55,9 @@ async function signedIn(signal) {
   document.title = `${view.title} · Facegate`;
 
   const content = await ((page.id && view.renderOne) || view.render)(page).catch(failure);
-  const listed = views.filter((each) => each.name !== "start" || isFirstRun || each === view);
   return h(
     "div.frame",
-    sidebar(page, listed, view, () => signOut()),
+    sidebar(page, menu, view, () => signOut()),
     h("main.stack", content),
   );
 }
@@ -62,10 +66,10 @@ async function signedIn(signal) {
 async function describePage(route, signal) {
   const server = new Api({}, signal);
   const key = await server.get("v1/whoami");
-  const mayEnrol = key.role !== "identify";
+  const mayEnrol = ["enroll", "admin"].includes(key.role);
   const galleries = mayEnrol ? await server.all("v1/galleries") : null;
   const wanted = key.gallery ?? (route.gallery || "default");
-  // An identify key may not read galleries, so it knows only the name.
+  // Other keys may not read galleries, so they know only the name.
   const gallery = galleries ? (galleries.find(({ name }) => name === wanted) ?? galleries[0]) : { name: wanted };
   return {
     key,
@@ -98,7 +102,7 @@ function failure(error) {
 function showSignIn(reason) {
   document.title = "Sign in · Facegate";
   root.ariaBusy = null;
-  fill(root, signIn(reason, render));
+  fill(root, signIn(reason, render, isKiosk));
   root.querySelector("input").focus();
 }
 

@@ -5,6 +5,7 @@ import { fill, h } from "./dom.js";
 import { localMinute } from "./format.js";
 import { parseJson } from "./json.js";
 import { Refusal } from "./refusal.js";
+import { button } from "./widgets.js";
 
 const DAYS = { min: "1980-01-01", max: "9000-01-01" };
 
@@ -24,9 +25,24 @@ function field(label, hint, control, value) {
   return { node: h("div.field", h("label", { for: control.id }, label), control, help), control, read };
 }
 
-export function textField(label, { hint, ...attributes } = {}) {
+export function textField(label, { hint, suggestions, ...attributes } = {}) {
   const input = h("input", { autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...attributes });
-  return field(label, hint, input, () => input.value.trim() || null);
+  const made = field(label, hint, input, () => (input.type === "password" ? input.value : input.value.trim()) || null);
+  if (suggestions) {
+    const list = h(
+      "datalist",
+      { id: `${input.id}-list` },
+      suggestions.map((value) => h("option", { value })),
+    );
+    input.setAttribute("list", made.node.appendChild(list).id);
+  }
+  return made;
+}
+
+/** Text of any length, exactly as it is typed. */
+export function textArea(label, { hint, value, ...attributes } = {}) {
+  const area = h("textarea", { rows: 3, spellcheck: "false", ...attributes }, value);
+  return field(label, hint, area, () => area.value || null);
 }
 
 export function numberField(label, { hint, ...attributes } = {}) {
@@ -87,10 +103,9 @@ export function choicesField(label, options, { hint, value = [] } = {}) {
 
 export function jsonField(label, { hint, value, rows = 3 } = {}) {
   const shown = Object.keys(value ?? {}).length ? JSON.stringify(value, null, 2) : "";
-  const area = h("textarea", { rows, spellcheck: "false" }, shown);
-  return field(label, hint, area, () => {
+  return converted(textArea(label, { hint, rows, value: shown }), (text) => {
     try {
-      return parseJson(area.value.trim() || "{}");
+      return parseJson(text?.trim() || "{}");
     } catch (error) {
       throw new Refusal(`${label} is not valid JSON: ${error.message}`);
     }
@@ -107,6 +122,36 @@ export function group(fields) {
       entries.map(([, each]) => each.node),
     ),
     read: () => Object.fromEntries(entries.map(([name, each]) => [name, each.read()])),
+  };
+}
+
+/** Any number of the fields that `fieldFor(item)` makes. `noun` names one of them. */
+export function listField(label, noun, fieldFor, { hint, value = [] } = {}) {
+  const list = h("ul.entries");
+  let fields = [];
+
+  function add(item) {
+    const made = fieldFor(item);
+    const remove = button(`Remove ${noun}`, () => {
+      made.node.parentNode.remove();
+      number(fields.filter((each) => each !== made));
+      more.focus();
+    });
+    list.append(h("li", made.node, remove));
+    number([...fields, made]);
+    return made.node;
+  }
+
+  function number(remaining) {
+    fields = remaining;
+    fields.forEach(({ node }, index) => (node.dataset.name = index));
+  }
+
+  const more = button(`Add ${noun}`, () => add().querySelector("input, select").focus());
+  for (const item of value) add(item);
+  return {
+    node: h("fieldset", h("legend", label), hint && h("small.muted", hint), list, more),
+    read: () => fields.map(({ read }) => read()),
   };
 }
 

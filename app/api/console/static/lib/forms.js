@@ -38,15 +38,17 @@ export function form({ fields = {}, submit, kind = "primary", beside, onSubmit }
 function explain({ message, problem }, fields) {
   const faults = (problem.fields ?? []).map((fault) => {
     const field = fieldAt(fields, fault.name.split("."));
-    if (!field) return null;
+    const label = field?.querySelector("legend, label");
+    if (!label) return null;
     field.querySelector("input, select, textarea")?.setAttribute("aria-invalid", "true");
-    return `${field.querySelector("legend, label").textContent}: ${withoutApiTerms(fault.message)}`;
+    return `${label.textContent}: ${withoutApiTerms(fault.message)}`;
   });
   return faults.length && faults.every(Boolean) ? faults.join("; ") : message;
 }
 
-/** The innermost field on a path such as ["camera", "url"], or null. */
+/** The innermost field on a path such as ["camera", "url"], or null. A name that no field has is skipped. */
 function fieldAt(parent, [name, ...rest]) {
-  const field = name && parent.querySelector(`[data-name="${CSS.escape(name)}"]`);
-  return field ? (fieldAt(field, rest) ?? field) : null;
+  if (name === undefined) return null;
+  const field = parent.querySelector(`[data-name="${CSS.escape(name)}"]`);
+  return fieldAt(field ?? parent, rest) ?? field;
 }

@@ -4,8 +4,8 @@ import { fill, h } from "./dom.js";
 import { localMinute, words } from "./format.js";
 
 const TONES = {
-  good: ["match", "active", "stored", "delivered", "enabled", "live", "chosen"],
-  bad: ["denied", "suspended", "refused", "revoked", "erased", "dropped", "failing", "stopped", "spoof"],
+  good: ["match", "active", "stored", "delivered", "enabled", "live", "chosen", "granted", "online"],
+  bad: ["denied", "suspended", "refused", "revoked", "erased", "dropped", "failing", "stopped", "spoof", "offline"],
   warn: ["unknown", "expired", "not_yet_valid", "no_photo", "stale", "too_small", "reconnecting", "worse"],
 };
 
@@ -22,6 +22,11 @@ export function heading(title, lead, ...controls) {
 
 export function card(title, ...content) {
   return h("section.card", { "aria-label": title }, h("h2", title), content);
+}
+
+/** A card with `controls` beside its title. */
+export function cardWith(title, controls, ...content) {
+  return h("section.card", { "aria-label": title }, h("header", h("h2", title), actions(controls)), content);
 }
 
 /** A button for a task that may take a while. `kind` is "primary", "danger" or "plain". */
@@ -71,7 +76,7 @@ export function copyButton(element) {
 export function blobImage(blob, alt) {
   const src = URL.createObjectURL(blob);
   const release = () => URL.revokeObjectURL(src);
-  return h("img", { src, alt, onload: release, onerror: release });
+  return h("img", { src, alt, draggable: "false", onload: release, onerror: release });
 }
 
 /** Saves `blob` under a name made of `topics` and the present time. */

@@ -1,15 +1,18 @@
 // The server words its errors for programmers. These are the ones that an operator needs in other words.
 
 const BY_CODE = {
+  door_not_found: "There is no such door. It may have been deleted.",
   gallery_not_found: "There is no such gallery. It may have been deleted.",
   model_not_found: "This model has been deleted.",
   no_image: "This file is empty.",
-  unlike_subject: "This face is unlike the person's other photos. Check that it is theirs.",
+  secret_needed: "The address has changed, so type each secret that is shown as *** again.",
+  unlike_subject: "This face does not match the person's other photos. Check that it is theirs.",
 };
 
 /** The message for a problem document, or for the result of one photo. */
 export function inPlainWords({ code, detail, holder }) {
   if (holder) return enrolledAs(holder);
+  if (code === "weights_missing") return detail.replace(/"(\w+)": "(\w+)"/, "$1 to $2");
   if (code === "invalid_request") return withoutApiTerms(detail);
   return BY_CODE[code] ?? detail;
 }

@@ -7,7 +7,7 @@ const REASONS = {
   NotReadableError: "The camera could not be started. Another program may be using it.",
 };
 
-/** A live preview and a way to take photos. The camera is released when `signal` aborts. */
+/** A live preview and a way to take photos. Until `signal` aborts, the camera is on and the screen stays awake. */
 export async function openCamera(signal) {
   if (!navigator.mediaDevices) throw new Refusal("Browsers offer the webcam only over HTTPS or on localhost.");
   const wanted = { video: { facingMode: "user", width: { ideal: 1280 }, height: { ideal: 720 } } };
@@ -23,6 +23,10 @@ export async function openCamera(signal) {
   video.muted = true;
   video.srcObject = stream;
   await video.play();
+  navigator.wakeLock?.request().then(
+    (lock) => signal.addEventListener("abort", () => lock.release()),
+    () => {},
+  );
   return { video, takePhoto: () => snapshot(video) };
 }
 

@@ -11,9 +11,14 @@ const EVERY_GALLERY = "*";
 /** A field whose value is the query for the event routes. */
 export async function eventFilters(page, onChange) {
   const { query, api, managesServer } = page;
-  const [types, keys] = await Promise.all([eventTypes(api), managesServer && api.all("v1/keys", { gallery: null })]);
+  const [types, doors, keys] = await Promise.all([
+    eventTypes(api),
+    api.all("v1/doors", { gallery: null }),
+    managesServer && api.all("v1/keys", { gallery: null }),
+  ]);
   const choice = (name, label, all, options) => selectField(label, [[null, all], ...options], { value: query[name] });
   const galleries = () => [[EVERY_GALLERY, "Every gallery"], ...page.galleries.map(({ name }) => [name, name])];
+  const doorNames = [...new Set([...doors.map(({ name }) => name), query.door].filter(Boolean))];
   const fields = group({
     type: choice(
       "type",
@@ -22,6 +27,14 @@ export async function eventFilters(page, onChange) {
       types.map((type) => [type, typeLabel(type)]),
     ),
     subject: personField(page, { value: query.subject, onChange }),
+    door:
+      doorNames.length > 0 &&
+      choice(
+        "door",
+        "Door",
+        "Every door",
+        doorNames.map((name) => [name, name]),
+      ),
     key_id:
       keys &&
       choice(
@@ -42,11 +55,12 @@ export async function eventFilters(page, onChange) {
 
   function read() {
     const values = fields.read();
-    const { gallery = page.gallery.name, from, from_time, until, until_time, ...others } = values;
+    const { gallery, from, from_time, until, until_time, ...others } = values;
     rememberQuery({ ...values, gallery: gallery === page.gallery.name ? null : gallery });
     return {
       ...others,
-      gallery: gallery === EVERY_GALLERY ? null : gallery,
+      // Without this filter, the events are all that the key may see.
+      gallery: gallery === EVERY_GALLERY ? null : (gallery ?? null),
       since: momentOf("From", from, from_time, "00:00"),
       until: momentOf("Until", until, until_time, "24:00"),
     };
@@ -56,10 +70,11 @@ export async function eventFilters(page, onChange) {
 }
 
 /** The stream does not take the list's filters, so they are applied here. */
-export function matches(event, { type, subject, key_id, since, until }) {
+export function matches(event, { type, subject, door, key_id, since, until }) {
   return (
     (!type || isOfType(event, type)) &&
     (!subject || [event.subject, event.refused_subject].includes(subject.normalize())) &&
+    (!door || event.door === door) &&
     (!key_id || String(event.key_id) === key_id) &&
     (!since || new Date(event.time) >= new Date(since)) &&
     (!until || new Date(event.time) < new Date(until))

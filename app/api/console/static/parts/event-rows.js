@@ -1,27 +1,37 @@
 // An event as a row of a table, in words and with names in place of ids.
 
+import { causeInWords, REASONS } from "../doors/wording.js";
+import { show } from "../lib/dialogs.js";
 import { fill, h } from "../lib/dom.js";
 import { count, moment, oneIn, people, score, words } from "../lib/format.js";
 import { Refusal } from "../lib/refusal.js";
 import { linkTo } from "../lib/routes.js";
-import { badge } from "../lib/widgets.js";
+import { badge, blobImage, button } from "../lib/widgets.js";
 
 // How each of an event's details is said. Any other is shown with its name.
 const DETAILS = {
   active: (isActive) => !isActive && "suspended",
+  cause: causeInWords,
   code: words,
+  event_id: () => null,
   fields: (names) => `changed ${names.map(words).join(", ").toLowerCase()}`,
   forced: (wasForced) => wasForced && "checks skipped",
+  frames: () => null,
   id: () => null,
+  image_id: () => null,
   job_id: () => null,
   kind: (kind) => ({ train: "training", reextract: "change of pipeline", examine: "examination" })[kind] ?? kind,
   liveness: (liveness) => `liveness: ${words(liveness).toLowerCase()}`,
   mode: (mode) => mode === "verify" && "identity claimed",
-  outcome: words,
+  outcome: (outcome) => REASONS[outcome] ?? words(outcome),
   photos: (photos) => count(photos, "photo"),
+  reason: (reason) => REASONS[reason],
+  refusals: (refusals) => count(refusals, "refusal"),
   role: (role) => `${role} key`,
+  seconds: (seconds) => `within ${count(seconds, "second")}`,
   subjects: people,
   target_fpir: (target) => `target: ${target ? oneIn(target) : "the default"}`,
+  with_badge: (wasShown) => wasShown && "with a badge",
 };
 
 /** For each family of events whose subject is not a person: its list, and how an item of that list is named. */
@@ -39,13 +49,29 @@ export function eventColumns(page) {
   const thing = thingNames(page);
   return {
     Time: (event) => h("time", { datetime: event.time }, moment(event.time)),
-    Event: (event) => [event.decision ? badge(event.decision) : words(event.type), h("small.muted", details(event))],
-    About: (event) => person(event) ?? thing(event),
+    Event: (event) => [title(event), h("small.muted", details(event))],
+    About: (event) => person(page, event) ?? thing(event),
     Similarity: ({ similarity, threshold }) =>
       similarity !== null && [score(similarity), h("small.muted", `threshold ${score(threshold)}`)],
     Key: (event) => event.key_name ?? h("span.muted", "Facegate"),
-    Gallery: (event) => event.gallery,
+    Where: ({ door, gallery }) => (door ? [door, h("small.muted", gallery)] : gallery),
+    Actions: (event) => event.has_image && button("Picture", () => show("Picture", eventPicture(page, event))),
   };
+}
+
+/** The picture that a door kept. The server logs each viewing. */
+export function eventPicture(page, event) {
+  const element = h("div.snapshot");
+  page.api.blob(`v1/events/${event.id}/image`).then(
+    (jpeg) => fill(element, blobImage(jpeg, "The face at the door")),
+    (error) => fill(element, h("small.muted", Refusal.only(error).message)),
+  );
+  return element;
+}
+
+function title({ type, decision }) {
+  const outcome = decision ?? { "door.granted": "granted", "door.refused": "refused" }[type];
+  return outcome ? badge(outcome) : words(type);
 }
 
 function details(event) {
@@ -54,10 +80,13 @@ function details(event) {
   return Object.entries(event.details).map(say).filter(Boolean).join(" · ");
 }
 
-function person(event) {
+function person(page, event) {
   const [id, name] = [event.subject ?? event.refused_subject, event.name ?? event.refused_name];
   if (id === null) return null;
-  return [h("a", { href: linkTo(event.gallery, "people", id) }, name ?? id), name && h("small.muted", id)];
+  return [
+    page.mayEnrol ? h("a", { href: linkTo(event.gallery, "people", id) }, name ?? id) : (name ?? id),
+    name && h("small.muted", id),
+  ];
 }
 
 /** Makes the function that names the key, webhook or model of an event. Each list is read when it is first needed. */
@@ -78,9 +107,9 @@ function thingNames(page) {
     const { route, idOf, nameOf } = THINGS[family];
     const element = h("span", `${words(family)} ${idOf(event)}`);
     const gallery = family === "model" ? event.gallery : null;
-    if (gallery ? page.isAdmin && page.galleries.some(({ name }) => name === gallery) : page.managesServer) {
-      const show = (item) => fill(element, item ? nameOf(item) : `A deleted ${family}`);
-      find(route, gallery, idOf(event), event.id).then(show, Refusal.only);
+    if (gallery ? page.isAdmin && page.galleries.some((each) => each.name === gallery) : page.managesServer) {
+      const name = (item) => fill(element, item ? nameOf(item) : `A deleted ${family}`);
+      find(route, gallery, idOf(event), event.id).then(name, Refusal.only);
     }
     return element;
   };

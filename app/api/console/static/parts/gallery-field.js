@@ -6,4 +6,5 @@ export function galleryField(page, label, { value, onlyOne = false }) {
   return selectField(label, onlyOne ? names : [[null, "Every gallery"], ...names], { value });
 }
 
-export const galleryScope = ({ gallery }) => gallery ?? "Every gallery";
+/** What a key or a webhook is bound to. */
+export const scope = ({ gallery, door }) => (door ? `The door ${door}` : (gallery ?? "Every gallery"));

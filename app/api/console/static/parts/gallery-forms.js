@@ -69,6 +69,6 @@ function targetField(value) {
   return numberField("Target rate", { value, min: 0.000001, max: 0.1, hint });
 }
 
-function livenessField(value) {
+export function livenessField(value) {
   return selectField("Liveness", Object.entries(LIVENESS_MODES), { value, hint: "It does not stop masks." });
 }

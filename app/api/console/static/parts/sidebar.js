@@ -13,7 +13,7 @@ export function sidebar(page, views, current, signOut) {
     "header.sidebar",
     h("button.skip", { onclick: () => document.querySelector("h1").focus() }, "Skip to content"),
     brand(),
-    galleryChooser(page, current),
+    page.key.role !== "viewer" && galleryChooser(page, current),
     h("nav", { "aria-label": "Console" }, links, h("a", { href: "docs" }, icon("reference"), "API reference")),
     h(
       "div.account",

@@ -1,6 +1,7 @@
 // The fields of a person's record, for creating and for editing.
 
-import { converted, group, jsonField, momentField, textField } from "../lib/fields.js";
+import { groupsOf } from "../doors/rules.js";
+import { converted, group, jsonField, listField, momentField, textField } from "../lib/fields.js";
 
 export function identityFields(subject = {}) {
   const idHint = "What doors are told, such as a staff number.";
@@ -11,11 +12,14 @@ export function identityFields(subject = {}) {
   };
 }
 
-export function allFields(subject = {}) {
+export async function allFields(page, subject = {}) {
+  const suggestions = page.isAdmin ? groupsOf(await page.api.all("v1/doors")) : [];
+  const groupField = (value) => textField("Group", { value, required: true, maxlength: 200, suggestions });
   return {
     ...identityFields(subject),
     valid_from: momentField("Valid from", { value: subject.valid_from }),
     valid_until: momentField("Valid until", { value: subject.valid_until }),
+    groups: listField("Groups", "group", groupField, { value: subject.groups, hint: "Doors admit people by group." }),
     consent: consentField(subject.consent ?? {}),
     metadata: jsonField("Metadata", { value: subject.metadata, hint: "A JSON object of your own." }),
     erase_after: momentField("Erase after", {

@@ -6,22 +6,21 @@ import { textField } from "../lib/fields.js";
 import { currentKey, forgetKey, rememberKey } from "../lib/key.js";
 import { toasts } from "../lib/toasts.js";
 import { brand } from "../lib/widgets.js";
-import { operationSection } from "./operation.js";
+import { messageSection, operationSection } from "./operation.js";
 import { prose, Schemas } from "./schema.js";
 
 async function render() {
-  const { info, paths, components } = await new Api().get("openapi.json");
+  const { info, paths, webhooks, components } = await new Api().get("openapi.json");
   const schemas = new Schemas(components.schemas);
   const operations = Object.entries(paths).flatMap(([path, methods]) =>
     Object.entries(methods).map(([method, operation]) => ({ ...operation, path, method: method.toUpperCase() })),
   );
-  const topics = [...Map.groupBy(operations, ({ tags }) => tags?.[0] ?? "Other")];
-  const topic = ([tag, members]) =>
-    h(
-      "section.topic",
-      h("h2", { id: tag }, tag),
-      members.map((operation) => operationSection(operation, schemas)),
-    );
+  const routes = [...Map.groupBy(operations, ({ tags }) => tags?.[0] ?? "Other")];
+  const topics = [
+    ...routes.map(([tag, members]) => [tag, members.map((operation) => operationSection(operation, schemas))]),
+    ["Messages", Object.entries(webhooks).map(([type, { post }]) => messageSection(type, post, schemas))],
+  ];
+  const topic = ([tag, sections]) => h("section.topic", h("h2", { id: tag }, tag), sections);
 
   const sidebar = h(
     "header.sidebar",
@@ -39,7 +38,8 @@ async function render() {
 }
 
 function introduction({ version, description }) {
-  const roles = "Each route names the least role it needs: `identify`, then `enroll`, then `admin`.";
+  const roles =
+    "Each route names the least role it needs: `identify`, then `enroll`, then `admin`, which includes `viewer`.";
   const paragraphs = [...description.split("\n\n"), roles].map((text) => h("p", prose(text)));
   return [h("h1", "API reference ", h("small.muted", version)), paragraphs];
 }
@@ -59,7 +59,7 @@ function filterField() {
   const { node, read } = textField("Find a route", { type: "search" });
   node.addEventListener("input", () => {
     const wanted = read()?.toLowerCase() ?? "";
-    for (const title of document.querySelectorAll(".operation > summary")) {
+    for (const title of document.querySelectorAll(".topic > details > summary")) {
       title.parentNode.hidden = !title.textContent.toLowerCase().includes(wanted);
     }
   });

@@ -28,14 +28,22 @@ export function operationSection(operation, schemas) {
   return section;
 }
 
+/** What a webhook is sent for one type of event. */
+export function messageSection(type, message, schemas) {
+  const title = h("summary", h("code", type), h("span.muted", "sent to webhooks"));
+  const section = h("details.webhook", { id: type }, title);
+  section.addEventListener("toggle", () => section.append(h("div.stack", contract(message, schemas))), { once: true });
+  return section;
+}
+
 function contract({ description, parameters, requestBody, responses }, schemas) {
   const parameter = ({ name, schema, required, in: place }) =>
     schemas.field(name, schema, required ? `in ${place} · required` : `in ${place}`);
   return [
     description && h("p", prose(description)),
-    parameters && [h("h4", "Parameters"), h("ul.schema", parameters.map(parameter))],
-    requestBody && [h("h4", "Body"), body(requestBody, schemas)],
-    h("h4", "Responses"),
+    parameters && [h("h3", "Parameters"), h("ul.schema", parameters.map(parameter))],
+    requestBody && [h("h3", "Body"), body(requestBody, schemas)],
+    h("h3", "Responses"),
     Object.entries(responses).map(([status, response]) => answer(status, response, schemas)),
   ];
 }

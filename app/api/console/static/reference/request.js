@@ -48,9 +48,9 @@ export function requestPanel(operation, schemas, signal) {
   }
 
   return [
-    h("header", h("h4", "With curl"), copyButton(command)),
+    h("header", h("h3", "With curl"), copyButton(command)),
     h("pre", { tabindex: 0 }, command),
-    h("h4", "Try it"),
+    h("h3", "Try it"),
     form({ fields: { inputs }, submit: "Send", onSubmit }),
     answer,
   ];

@@ -18,10 +18,14 @@ export class Schemas {
     this.#named = named;
   }
 
-  /** Follows a reference, and turns "this or null" into a flag. */
+  /** Follows a reference, joins the parts of `allOf`, and turns "this or null" into a flag. */
   resolve(schema = {}) {
-    const { $ref, anyOf, ...own } = schema;
+    const { $ref, anyOf, allOf, ...own } = schema;
     if ($ref) return { ...this.resolve(this.#named[$ref.split("/").pop()]), ...own };
+    if (allOf) {
+      const parts = allOf.map((part) => this.resolve(part));
+      return { ...parts[0], ...own, properties: Object.assign({}, ...parts.map(({ properties }) => properties)) };
+    }
     if (!anyOf) return own;
     const options = anyOf.filter(({ type }) => type !== "null").map((option) => this.resolve(option));
     const type = [...new Set(options.map((option) => option.type))].join(" or ");

@@ -1,6 +1,8 @@
 // The views in the order of the menu. The server enforces roles; this only hides what a key could not use.
 // `renderOne` is for an address that goes on after the view's name, such as one person's.
 
+import { door } from "./door.js";
+import { doors } from "./doors.js";
 import { events } from "./events.js";
 import { galleries } from "./galleries.js";
 import { galleryChecks } from "./gallery-checks.js";
@@ -12,18 +14,33 @@ import { start } from "./start.js";
 import { tryPhoto } from "./try.js";
 import { webhooks } from "./webhooks.js";
 
-const everyone = () => true;
+const identifiers = (page) => page.key.role !== "viewer";
+const viewers = (page) => page.isAdmin || page.key.role === "viewer";
 const enrollers = (page) => page.mayEnrol;
 const admins = (page) => page.isAdmin;
 const unboundAdmins = (page) => page.managesServer;
 
-export const VIEWS = [
-  { name: "start", title: "Get started", allowed: enrollers, render: start },
+const isFirstRun = (page) => page.mayEnrol && page.gallery.photos === 0;
+// A gallery's own admin can give a door neither a camera nor a key, so they see the page once there is a door.
+const hasUseForDoors = async (page) =>
+  !page.isAdmin || page.managesServer || (await page.api.get("v1/doors", { limit: 1 })).items.length > 0;
+
+const VIEWS = [
+  { name: "start", title: "Get started", allowed: enrollers, listed: isFirstRun, render: start },
   { name: "people", title: "People", allowed: enrollers, render: people, renderOne: person },
-  { name: "try", title: "Try", allowed: everyone, render: tryPhoto },
+  { name: "try", title: "Try", allowed: identifiers, render: tryPhoto },
+  { name: "doors", title: "Doors", allowed: viewers, listed: hasUseForDoors, render: doors, renderOne: door },
   { name: "models", title: "Models", allowed: admins, render: models },
-  { name: "events", title: "Events", allowed: admins, render: events },
+  { name: "events", title: "Events", allowed: viewers, render: events },
   { name: "galleries", title: "Galleries", allowed: admins, render: galleries, renderOne: galleryChecks },
   { name: "keys", title: "Keys", allowed: unboundAdmins, render: keys },
   { name: "webhooks", title: "Webhooks", allowed: unboundAdmins, render: webhooks },
 ];
+
+/** The view that `name` asks for, or else the key's first one, and the views for the menu. */
+export async function chooseView(page, name) {
+  const allowed = VIEWS.filter((view) => view.allowed(page));
+  const isListed = await Promise.all(allowed.map((view) => view.listed?.(page) ?? true));
+  const view = allowed.find((each) => each.name === name) ?? allowed[isListed.indexOf(true)];
+  return { view, menu: allowed.filter((each, index) => isListed[index] || each === view) };
+}

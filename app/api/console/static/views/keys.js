@@ -4,10 +4,12 @@ import { moment, number } from "../lib/format.js";
 import { converted, dependentField, fixedField, numberField, selectField, textField } from "../lib/fields.js";
 import { pagedTable } from "../lib/lists.js";
 import { actions, badge, button, heading } from "../lib/widgets.js";
-import { galleryField, galleryScope } from "../parts/gallery-field.js";
+import { galleryField, scope } from "../parts/gallery-field.js";
 
 const ROLES = [
   ["identify", "identify: a door or camera"],
+  ["door", "identify: only attempts at one door, as a kiosk makes"],
+  ["viewer", "viewer: reads doors, events and their pictures"],
   ["enroll", "enroll: also adds people"],
   ["admin", "admin: manages one gallery"],
   ["owner", "admin: everything, in every gallery"],
@@ -17,7 +19,7 @@ export async function keys(page) {
   const columns = {
     Name: (key) => [h("strong", key.name), key.id === page.key.id && h("small.muted", "signed in here")],
     Role: (key) => key.role,
-    Gallery: galleryScope,
+    "May use": scope,
     "Rate limit": rateLimit,
     Created: (key) => moment(key.created_at),
     Status: (key) => badge(key.revoked_at ? "revoked" : "active"),
@@ -37,7 +39,14 @@ function rateLimit({ rate_limit: limit }) {
 }
 
 /** Its value is the key's role, with what the key is bound to. */
-function reachField(page, role) {
+function reachField(page, doors, role) {
+  if (role === "door") {
+    const door = selectField(
+      "Door",
+      doors.map((each) => [each, each.name]),
+    );
+    return converted(door, ({ name, gallery }) => ({ role: "identify", gallery, door: name }));
+  }
   if (role === "owner") return fixedField({ role: "admin", gallery: null });
   const gallery = galleryField(page, "May use", { value: page.gallery.name, onlyOne: role === "admin" });
   return converted(gallery, (name) => ({ role, gallery: name }));
@@ -45,10 +54,12 @@ function reachField(page, role) {
 
 async function create(page) {
   const limitHint = "Empty is the server's default; 0 is no limit.";
+  const doors = await page.api.all("v1/doors", { gallery: null });
+  const roles = ROLES.filter(([role]) => role !== "door" || doors.length);
   const issued = await ask("New key", {
     fields: {
       name: textField("Name", { required: true, maxlength: 200, hint: "Shown in events, such as “front door”." }),
-      reach: dependentField(selectField("Role", ROLES), (role) => reachField(page, role)),
+      reach: dependentField(selectField("Role", roles), (role) => reachField(page, doors, role)),
       rate_limit: numberField("Requests a minute", { min: 0, step: 1, hint: limitHint }),
     },
     submit: "Create",

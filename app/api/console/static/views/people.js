@@ -86,7 +86,7 @@ function tile(page, subject) {
 async function addPerson(page) {
   const subject = await ask("Add a person", {
     lead: "Only the id is needed. Their photos come next.",
-    fields: allFields(),
+    fields: await allFields(page),
     submit: "Add",
     onSubmit: (values) => page.api.post("v1/subjects", values),
   });

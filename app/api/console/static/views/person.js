@@ -50,7 +50,7 @@ export async function person(page) {
   const change = (values) => inTurn((current) => page.api.patch(routeOf(current), values));
   const suspend = button("", () => setActive(change, !subject.active));
   const controls = [
-    button("Edit", () => edit(subject, change)),
+    button("Edit", () => edit(page, subject, change)),
     suspend,
     button("Export", () => exportRecord(page, subject)),
     button("Erase", () => erase(page, subject, inTurn), "danger"),
@@ -74,6 +74,7 @@ function describe(subject) {
     Status: statusBadges(subject),
     Id: subject.id,
     "Badge number": subject.badge,
+    Groups: subject.groups.join(", "),
     Photos: subject.photos,
     "Valid from": moment(subject.valid_from),
     "Valid until": moment(subject.valid_until),
@@ -104,9 +105,9 @@ function deletePhoto(page, subject, photo) {
   );
 }
 
-function edit(subject, change) {
+async function edit(page, subject, change) {
   return ask(`Edit ${displayName(subject)}`, {
-    fields: allFields(subject),
+    fields: await allFields(page, subject),
     submit: "Save",
     // Only what changed, so that another operator's edit meanwhile is not undone.
     onSubmit: (_values, changed) => change(changed),

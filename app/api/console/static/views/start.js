@@ -88,7 +88,7 @@ function nextSteps(page) {
     h("p", h("strong", "That is a first identification."), " Everyone you enrol is recognised at once."),
     actions(
       h("a.button.primary", { href: page.link("people") }, "Add more people"),
-      page.managesServer && h("a.button", { href: page.link("keys") }, "Make a key for a door"),
+      page.managesServer && h("a.button", { href: page.link("doors") }, "Set up a door"),
     ),
   );
 }

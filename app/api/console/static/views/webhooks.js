@@ -1,12 +1,21 @@
 import { ask, confirmDanger, show, showSecret } from "../lib/dialogs.js";
 import { h } from "../lib/dom.js";
-import { checkField, choicesField, textField } from "../lib/fields.js";
+import {
+  checkField,
+  choicesField,
+  converted,
+  dependentField,
+  fixedField,
+  selectField,
+  textField,
+} from "../lib/fields.js";
 import { moment } from "../lib/format.js";
 import { table } from "../lib/lists.js";
 import { live } from "../lib/live.js";
+import { Refusal } from "../lib/refusal.js";
 import { actions, badge, button, changeButton, empty, heading } from "../lib/widgets.js";
 import { eventTypes, typeLabel } from "../parts/event-types.js";
-import { galleryField, galleryScope } from "../parts/gallery-field.js";
+import { galleryField, scope } from "../parts/gallery-field.js";
 
 const DELIVERIES_SHOWN = 200;
 
@@ -34,7 +43,7 @@ export async function webhooks(page) {
   const columns = {
     Address: (webhook) => h("code", webhook.url),
     Events: (webhook) => webhook.types.map(typeLabel).join(", ") || "Every event",
-    Gallery: galleryScope,
+    From: scope,
     Status: status,
     Actions: (webhook) =>
       actions(
@@ -72,15 +81,33 @@ async function typesField(page, value) {
   return choicesField("Events", options, { value, hint: "With none ticked, every event is sent." });
 }
 
+/** Its value is the gallery and the door whose events are sent. */
+async function sourceField(page) {
+  const doors = await page.api.all("v1/doors", { gallery: null });
+  return dependentField(galleryField(page, "From", { value: page.gallery.name }), (gallery) => {
+    const names = doors.filter((door) => [null, door.gallery].includes(gallery)).map(({ name }) => [name, name]);
+    const hint = "A door sends door.granted, never recognition.match.";
+    const door = names.length
+      ? selectField("Only at the door", [[null, "Any, or none"], ...names], { hint })
+      : fixedField(null);
+    return converted(door, (name) => ({ gallery, door: name }));
+  });
+}
+
 async function create(page) {
   const issued = await ask("New webhook", {
     fields: {
       url: urlField(),
-      gallery: galleryField(page, "From", { value: page.gallery.name }),
+      source: await sourceField(page),
       types: await typesField(page, ["recognition.match"]),
     },
     submit: "Create",
-    onSubmit: (values) => page.api.post("v1/webhooks", values),
+    onSubmit({ source, url, types }) {
+      if (source.door && types.length && types.every((type) => type.startsWith("recognition"))) {
+        throw new Refusal("A door sends no recognition events. Tick door.granted, or another event of doors.");
+      }
+      return page.api.post("v1/webhooks", { ...source, url, types });
+    },
   });
   if (issued)
     await showSecret("Signing secret", "The receiver checks each message's signature with it.", issued.secret);
