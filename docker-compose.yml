@@ -8,16 +8,37 @@ x-facegate: &facegate
   tmpfs: [/tmp]
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
-  volumes: ["data:/data"]
+  stop_grace_period: 30s
+  volumes:
+    - data:/data
+    - data:/${FACEGATE_DATA_DIR:-data} # the same volume, if .env names another data folder
+    - ./weights:/weights:ro # used if FACEGATE_WEIGHTS_DIR=/weights
+    - ./networks:/networks:ro
   depends_on:
     postgres: { condition: service_healthy }
   environment:
-    FACEGATE_DATABASE_URL: postgresql://facegate@postgres/facegate
     PGPASSWORD: ${POSTGRES_PASSWORD:?put POSTGRES_PASSWORD in .env}
-    FACEGATE_ADMIN_KEY: ${FACEGATE_ADMIN_KEY:-}
-    FACEGATE_ENCRYPTION_KEY: ${FACEGATE_ENCRYPTION_KEY:-}
-    FACEGATE_WEIGHTS_DIR: ${FACEGATE_WEIGHTS_DIR:-}
-    FACEGATE_RUN_JOBS: ${FACEGATE_RUN_JOBS:-true}
+    FACEGATE_DATABASE_URL: ${FACEGATE_DATABASE_URL:-postgresql://facegate@postgres/facegate}
+    FACEGATE_DATA_DIR: ${FACEGATE_DATA_DIR:-/data}
+    FACEGATE_NETWORKS_DIR: ${FACEGATE_NETWORKS_DIR:-/networks}
+    # A name with no value takes it from .env, and is otherwise unset.
+    FACEGATE_ADMIN_KEY:
+    FACEGATE_COMPACT_HOUR:
+    FACEGATE_CONCURRENCY:
+    FACEGATE_ENCRYPTION_KEY:
+    FACEGATE_EVENT_RETENTION_DAYS:
+    FACEGATE_JOB_LEASE_SECONDS:
+    FACEGATE_LOG_FORMAT:
+    FACEGATE_LOG_LEVEL:
+    FACEGATE_MQTT_URL:
+    FACEGATE_QUEUE_SIZE:
+    FACEGATE_RATE_LIMIT:
+    FACEGATE_RUN_JOBS:
+    FACEGATE_RUNTIME:
+    FACEGATE_WEIGHTS_DIR:
+    FACEGATE_WORKERS:
+    HF_ENDPOINT:
+    HF_TOKEN:
 
 services:
   facegate: *facegate
