@@ -5,8 +5,13 @@ COPY app app
 COPY migrations migrations
 # Build with --build-arg EXTRAS='[heic]' for iPhone photos. That library is GPL.
 ARG EXTRAS=""
-RUN python -m venv /opt/facegate \
-    && /opt/facegate/bin/pip install --no-cache-dir -c constraints.txt ".${EXTRAS}"
+RUN python -m venv --without-pip /opt/facegate \
+    && python -m pip --python /opt/facegate/bin/python install --no-cache-dir -c constraints.txt ".${EXTRAS}"
+# Never loaded: OpenVINO's GPU and NPU plugins, onnxruntime's copy of itself for C programs, and SciPy's tests.
+RUN cd /opt/facegate/lib/python3*/site-packages \
+    && rm -f openvino/libs/*_gpu_plugin.so openvino/libs/*_npu_plugin.so openvino/libs/cache.json \
+    && rm -f onnxruntime/capi/libonnxruntime.so.* \
+    && find scipy -type d -name tests -prune -exec rm -r {} +
 
 FROM python:3.11-slim
 RUN useradd --uid 10001 --no-create-home facegate && install -d -o facegate -m 0700 /data
