@@ -1,0 +1,5 @@
+# Facegate with its weights inside, so that a pod starts without a download. See docs/kubernetes.md.
+FROM facegate
+COPY --chown=10001 weights /weights
+COPY --chown=10001 networks /networks
+RUN facegate weights /weights
