@@ -2,18 +2,34 @@
 
 import sqlite3
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from time import monotonic
+from typing import Any, NamedTuple
 
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
 
 from app.errors import FacegateError, StorageFull, Unavailable
+from app.storage import patience
 from app.storage.cipher import Cipher
+from app.storage.patience import database_busy, holding, lock_deadline
+from app.storage.write_lock import WriteLock
 
 BUSY_SECONDS = 30
-_POSTGRES_DISK_FULL = "53100"
+MAX_CONNECTIONS = 24
+OLDEST_SQLITE = (3, 35)  # for RETURNING
+
+# Postgres's codes, then SQLite's.
+_DISK_FULL = ("53100", sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR_WRITE, sqlite3.SQLITE_IOERR_SHMSIZE)
+_BUSY = ("55P03", sqlite3.SQLITE_BUSY)
+_SQLITE_SETUP = """
+    PRAGMA journal_mode = WAL;
+    PRAGMA synchronous = {synchronous};
+    PRAGMA foreign_keys = ON;
+    PRAGMA secure_delete = ON;
+    PRAGMA temp_store = MEMORY;
+"""
 _POSTGRES_TIMEOUTS = {
     "connect_timeout": "3",
     "tcp_user_timeout": "10000",
@@ -41,27 +57,40 @@ def parse_url(text: str) -> URL:
 
 
 class Database:
-    def __init__(self, url: URL, pool_size: int = 4) -> None:
+    """`pool_size` connections are kept open, and at most `max_connections` are in use. `patience` limits each wait."""
+
+    def __init__(self, url: URL, pool_size: int = 4, *, max_connections: int = MAX_CONNECTIONS) -> None:
         self.sqlite_file = Path(str(url.database)) if url.get_backend_name() == "sqlite" else None
         self.cipher = Cipher(None)
+        self.on_disk_full: Callable[[], object] = lambda: None
+        if self.sqlite_file and sqlite3.sqlite_version_info < OLDEST_SQLITE:
+            raise FacegateError(
+                "sqlite_too_old",
+                f"This Python has SQLite {sqlite3.sqlite_version}, and Facegate needs 3.35 or later. "
+                "Use a newer Python or the Docker image, or set FACEGATE_DATABASE_URL to a Postgres database.",
+            )
         if self.sqlite_file and not self.sqlite_file.exists():
             self.sqlite_file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.sqlite_file.touch(mode=0o600)
-        self._durable = self._engine(url, pool_size, durable=True)
-        self._quick = self._engine(url, pool_size, durable=False)
-        # SQLite has one writer. Threads queue here, since its own busy handler sleeps for milliseconds at a time.
-        self._sqlite_writer = threading.Lock()
+        self._write_lock = WriteLock(self.sqlite_file) if self.sqlite_file else None
+        # Durable writes have their own connections, so those that wait for a lock take none that a door needs.
+        # On SQLite they have one, so a door's entry waits behind one of them at most.
+        writers = 1 if self.sqlite_file else max(max_connections // 3, 1)
+        others = max_connections - writers
+        self._durable = _Pool(_engine(url, min(pool_size, writers), durable=True), threading.Semaphore(writers))
+        self._quick = _Pool(_engine(url, min(pool_size, others), durable=False), threading.Semaphore(others))
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
-        """A connection with no transaction: each statement sees the latest commit."""
-        with _translated_errors(), self._quick.connect() as connection:
+        """A connection with no transaction: each statement sees the latest commit. Do not take a second within it."""
+        engine, places = self._quick
+        with holding(places, lock_deadline()), self._translated_errors(), engine.connect() as connection:
             yield connection
 
     @contextmanager
     def snapshot(self) -> Iterator[Connection]:
         """A read-only transaction: every statement sees the same data."""
-        begin = "BEGIN" if self.sqlite_file else "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+        begin = "BEGIN" if self.sqlite_file else _begin_on_postgres("ISOLATION LEVEL REPEATABLE READ READ ONLY")
         with self.read() as connection, _transaction(connection, begin):
             yield connection
 
@@ -69,60 +98,96 @@ class Database:
     def write(self, *, durable: bool = True) -> Iterator[Connection]:
         """One transaction. Without `durable` it survives a killed process, but perhaps not a power cut."""
         with self.exclusive(durable=durable) as connection, self.transaction(connection):
+            self.cipher.require_current(connection)
             yield connection
 
     @contextmanager
     def exclusive(self, *, durable: bool = True) -> Iterator[Connection]:
-        """A connection for writing, outside any transaction. On SQLite only one thread has one at a time."""
-        if self.sqlite_file and not self._sqlite_writer.acquire(timeout=BUSY_SECONDS):
-            raise Unavailable("database_busy", "The database is busy. Try again shortly.")
-        try:
-            with _translated_errors(), (self._durable if durable else self._quick).connect() as connection:
-                yield connection
-        finally:
-            if self.sqlite_file:
-                self._sqlite_writer.release()
+        """A connection for writing, outside any transaction. On SQLite, one thread of one process has one at a time."""
+        (engine, places), deadline = self._durable if durable else self._quick, lock_deadline()
+        alone = self._write_lock.held(deadline) if self._write_lock else nullcontext()
+        with holding(places, deadline), alone, self._translated_errors(), engine.connect() as connection:
+            if self.sqlite_file:  # another program, such as the sqlite3 shell, may hold SQLite's own lock
+                wait_for_sqlite(connection, min(deadline - monotonic(), BUSY_SECONDS))
+            yield connection
 
     @contextmanager
     def transaction(self, connection: Connection) -> Iterator[None]:
-        with _transaction(connection, "BEGIN IMMEDIATE" if self.sqlite_file else "BEGIN"):
+        """A transaction on a connection from `exclusive`."""
+        durable = connection.engine is self._durable.engine
+        with _transaction(connection, "BEGIN IMMEDIATE" if self.sqlite_file else _begin_on_postgres(durable=durable)):
             yield
 
     def close(self) -> None:
-        self._durable.dispose()
-        self._quick.dispose()
+        self._durable.engine.dispose()
+        self._quick.engine.dispose()
 
-    def _engine(self, url: URL, pool_size: int, *, durable: bool) -> Engine:
-        engine = create_engine(
-            url,
-            isolation_level="AUTOCOMMIT",  # transactions are begun by hand, which spares reads two round trips
-            hide_parameters=True,
-            pool_size=pool_size,
-            max_overflow=8,
-            pool_timeout=BUSY_SECONDS,
-            pool_use_lifo=True,
-            pool_pre_ping=durable,  # the other pool is in constant use, so it notices a restart by itself
-            connect_args={"timeout": BUSY_SECONDS} if self.sqlite_file else {},
-        )
-        if self.sqlite_file:
-            setup = [
-                "PRAGMA journal_mode = WAL",
-                f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}",
-                "PRAGMA foreign_keys = ON",
-                "PRAGMA secure_delete = ON",
-                "PRAGMA temp_store = MEMORY",
-            ]
-        else:
-            # A replica that freezes inside a transaction must not hold a gallery's lock for ever.
-            setup = ["SET idle_in_transaction_session_timeout = '60s'"]
-            setup += [] if durable else ["SET synchronous_commit = off"]
+    @contextmanager
+    def _translated_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (exc.OperationalError, exc.InterfaceError, exc.InternalError) as error:
+            code = getattr(error.orig, "sqlstate", None) or getattr(error.orig, "sqlite_errorcode", None)
+            if code in _DISK_FULL:
+                self.on_disk_full()
+                raise disk_full() from error
+            if code in _BUSY:
+                raise database_busy() from error
+            if isinstance(error, exc.InternalError) and not error.connection_invalidated:
+                raise
+            raise Unavailable("database_unavailable", "The database does not answer. Try again shortly.") from error
 
-        @event.listens_for(engine, "connect")
-        def set_up(driver_connection: Any, _record: Any) -> None:
-            for statement in setup:
-                driver_connection.execute(statement)
 
-        return engine
+class _Pool(NamedTuple):
+    engine: Engine
+    places: threading.Semaphore  # in place of the engine's own limit, whose timeout cannot vary
+
+
+def disk_full() -> StorageFull:
+    return StorageFull(
+        "disk_full", "The database's disk is full, and nothing was changed. Free some space and try again."
+    )
+
+
+def wait_for_sqlite(connection: Connection, seconds: float) -> None:
+    """Set how long this connection waits for SQLite's own locks."""
+    connection.connection.execute(f"PRAGMA busy_timeout = {max(round(seconds * 1000), 1)}")
+
+
+def _engine(url: URL, pool_size: int, *, durable: bool) -> Engine:
+    is_sqlite = url.get_backend_name() == "sqlite"
+    engine = create_engine(
+        url,
+        isolation_level="AUTOCOMMIT",  # transactions are begun by hand, which spares reads two round trips
+        hide_parameters=True,
+        pool_size=pool_size,
+        max_overflow=-1,
+        pool_use_lifo=True,
+        pool_pre_ping=durable,  # the other pool is in constant use, so it notices a restart by itself
+    )
+
+    @event.listens_for(engine, "do_connect")
+    def connect(_dialect: Any, _record: Any, args: list[Any], kwargs: dict[str, Any]) -> Any:
+        if not is_sqlite:
+            from app.storage import postgres  # psycopg is slow to import
+
+            return postgres.connect(*args, **kwargs)
+        kwargs["timeout"] = BUSY_SECONDS
+        connection = sqlite3.connect(*args, **kwargs)
+        connection.executescript(_SQLITE_SETUP.format(synchronous="FULL" if durable else "NORMAL"))
+        return connection
+
+    return engine
+
+
+def _begin_on_postgres(mode: str = "", *, durable: bool = True) -> str:
+    """The statements that begin a transaction, with settings that end with it and so cannot leak in a pooler."""
+    limits = patience.current()
+    return (
+        f"BEGIN {mode}; SET LOCAL lock_timeout = {round(limits.lock_seconds * 1000)}; "
+        f"SET LOCAL idle_in_transaction_session_timeout = {round(limits.idle_seconds * 1000)}"
+        + ("" if durable else "; SET LOCAL synchronous_commit = off")
+    )
 
 
 @contextmanager
@@ -134,21 +199,3 @@ def _transaction(connection: Connection, begin: str) -> Iterator[None]:
     except BaseException:
         connection.rollback()
         raise
-
-
-@contextmanager
-def _translated_errors() -> Iterator[None]:
-    try:
-        yield
-    except (exc.OperationalError, exc.InterfaceError, exc.TimeoutError) as error:
-        cause = getattr(error, "orig", error)
-        sqlite_code = getattr(cause, "sqlite_errorcode", None)
-        if getattr(cause, "sqlstate", None) == _POSTGRES_DISK_FULL or sqlite_code in (
-            sqlite3.SQLITE_FULL,
-            sqlite3.SQLITE_IOERR_WRITE,
-            sqlite3.SQLITE_IOERR_SHMSIZE,
-        ):
-            raise StorageFull(
-                "disk_full", "The database's disk is full, and nothing was changed. Free some space and try again."
-            ) from error
-        raise Unavailable("database_unavailable", "The database does not answer. Try again shortly.") from error

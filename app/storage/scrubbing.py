@@ -9,9 +9,10 @@ import secrets
 from sqlalchemy import Connection
 
 from app.storage import facts
-from app.storage.database import BUSY_SECONDS, Database
+from app.storage.database import Database, wait_for_sqlite
 
 SMALL_FILE_BYTES = 64 * 2**20  # rewritten in a fraction of a second, and in memory
+READERS_SECONDS = 0.25  # how long emptying the log waits for readers; doors wait meanwhile
 _FACT = "unscrubbed"
 
 
@@ -26,11 +27,8 @@ def empty_log(database: Database) -> bool:
     if not database.sqlite_file:
         return True
     with database.exclusive() as connection:
-        connection.exec_driver_sql("PRAGMA busy_timeout = 250")  # doors wait while this does
-        try:
-            return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
-        finally:
-            connection.exec_driver_sql(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
+        wait_for_sqlite(connection, READERS_SECONDS)
+        return not connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").one()[0]
 
 
 def scrub(database: Database, *, even_if_large: bool) -> bool:
@@ -38,15 +36,16 @@ def scrub(database: Database, *, even_if_large: bool) -> bool:
     if not database.sqlite_file:
         return True
     with database.read() as connection:
-        pending = facts.get(connection, _FACT)
-    if pending is None:
-        return True
+        if facts.get(connection, _FACT) is None:
+            return True
     if not empty_log(database):
         return False
     large = database.sqlite_file.stat().st_size > SMALL_FILE_BYTES
     if large and not even_if_large:
         return False
     with database.exclusive() as connection:
+        if (pending := facts.get(connection, _FACT)) is None:
+            return True  # another process has done it meanwhile
         connection.exec_driver_sql(f"PRAGMA temp_store = {'FILE' if large else 'MEMORY'}")
         try:
             connection.exec_driver_sql("VACUUM")
@@ -55,7 +54,7 @@ def scrub(database: Database, *, even_if_large: bool) -> bool:
     if not empty_log(database):
         return False
     with database.write() as connection:
-        clean = facts.get(connection, _FACT) == pending
+        clean = facts.get(connection, _FACT) in (pending, None)
         if clean:
             facts.put(connection, _FACT, None)
     return clean
