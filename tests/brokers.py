@@ -52,8 +52,8 @@ class Listener:
         self._client.disconnect()
         self._client.loop_stop()
 
-    def publish(self, topic, payload):
-        self._client.publish(topic, payload)
+    def publish(self, topic, payload, retain=False):
+        self._client.publish(topic, payload, retain=retain)
 
     def catch_up(self):
         """Wait for everything that the broker has accepted so far."""

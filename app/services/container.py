@@ -114,17 +114,23 @@ class Services:
         """Run the background threads. Any number of replicas may run them at once."""
         threads = [
             repeat("Webhook dispatch", Dispatcher(self.database, self.stopping).dispatch, 0.1, self.stopping),
-            repeat("Cache refresh", self.cache.refresh, 2.0, self.stopping),
+            repeat("Refresh", self._refresh, 2.0, self.stopping),
             repeat("Housekeeping", self.housekeeping.run, 2.0, self.stopping),
-            self.watching.start(),
         ]
         if self.settings.run_jobs:
             threads.append(JobRunner(self.database, self.settings, self.stopping).start())
         try:
+            self.watching.start()
             yield
         finally:
             self.stopping.set()
             self.pipelines.close()
             for thread in threads:
                 thread.join(timeout=5)
+            self.watching.join()
             self.database.close()
+
+    def _refresh(self) -> None:
+        """Catch up with what other processes have changed."""
+        self.watching.start()
+        self.cache.refresh()

@@ -30,6 +30,10 @@ class MotionGate:
         self._reference = cells
         return True
 
+    def reset(self) -> None:
+        """Let the next frame pass."""
+        self._reference = None
+
     def _cells(self, frame: Frame) -> Pixels:
         upright = np.rot90(frame.pixels[..., 1], -self._rotate // 90)  # green, in either order of colours
         x, y, width, height = (np.array(self._zone) * np.tile(upright.shape[::-1], 2)).astype(int).tolist()

@@ -14,7 +14,8 @@ from app.vision.imaging.picture import Picture
 MAX_FACES = 8
 SAME_FACE = 0.5  # the least cosine similarity between a track and its next face
 END_SECONDS = 2.5  # a track ends when its face has been missing from the frames for this long
-MAX_STEP_SECONDS = 1.0  # a longer gap between frames counts as this much, so that an outage alone ends no track
+MAX_STEP_SECONDS = 1.0  # a longer gap between frames counts as this much, so that a reconnection ends no track
+OUTAGE_SECONDS = 30.0
 
 
 @dataclass(eq=False)
@@ -75,6 +76,11 @@ class Tracker:
             track.add(face)
         self.tracks = [track for track in self.tracks if track.missing_for < END_SECONDS]
         return list(found.items())
+
+    def forget_unseen(self, time: float) -> None:
+        """End every track if the camera has given no frame for long."""
+        if time - self._time > OUTAGE_SECONDS:
+            self.tracks = []
 
 
 def faces_in_zone(pipeline: Pipeline, picture: Picture, camera: Camera) -> list[Face]:

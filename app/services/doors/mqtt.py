@@ -1,5 +1,6 @@
 """A connection to the MQTT broker of FACEGATE_MQTT_URL."""
 
+import re
 import secrets
 from collections.abc import Callable
 from contextlib import suppress
@@ -28,9 +29,19 @@ class BrokerFault(Exception):
 def broker_url(text: str) -> httpx.URL:
     """The setting as a URL. Raises FacegateError, without quoting it, if it is not one."""
     try:
-        return httpx.URL(device_url(text, tuple(_PORTS)))
+        url = httpx.URL(device_url(text, tuple(_PORTS)))
     except ValueError as error:
         raise FacegateError("bad_mqtt_url", f"FACEGATE_MQTT_URL {error}.") from None
+    if url.query or not re.fullmatch(r"[\w-]+", site_of(url), re.ASCII):
+        raise FacegateError(
+            "bad_mqtt_url", "FACEGATE_MQTT_URL may end only in a site's name: letters, digits, - and _."
+        )
+    return url
+
+
+def site_of(url: httpx.URL) -> str:
+    """The first level of every topic: the path of the broker's address, or else "facegate"."""
+    return url.path.strip("/") or "facegate"
 
 
 class Broker:
@@ -51,7 +62,7 @@ class Broker:
         )
         self._client.on_connect = self._on_connect
         self._client.on_message = lambda _client, _data, message: self._received.append(
-            (message.topic, message.payload)
+            (message.topic, bytes(message.payload))
         )
         if url.username:
             self._client.username_pw_set(url.username, url.password or None)
