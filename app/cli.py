@@ -41,7 +41,7 @@ for command in (serve.serve, serve.worker):
 cli.command("import", rich_help_panel="Use a running server")(bulk_import.import_people)
 for request in (identify.identify, train.train, status.status):
     cli.command(rich_help_panel="Use a running server")(request)
-for chore in (maintenance.weights, maintenance.admin_key, maintenance.backup, maintenance.restore, maintenance.compact):
+for chore in maintenance.COMMANDS:
     cli.command(rich_help_panel="Look after its data")(chore)
 for measurement in (evaluate.evaluate, calibrate.calibrate):
     cli.command(rich_help_panel="Measure")(measurement)

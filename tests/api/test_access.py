@@ -21,6 +21,7 @@ OPEN_TO_DOORS = {
     "GET /v1/whoami",
     "GET /metrics",
     "POST /v1/doors/{name}/attempts",
+    "POST /v1/doors/{name}/presence",
 }
 OPEN_TO_ENROLLERS = {
     "POST /v1/enroll",

@@ -102,7 +102,12 @@ def test_each_refusal_has_its_reason_and_names_nobody(office):
     refused(1, "out_of_date")
     blank = encoded(scene((200, 200)))
     assert (door.reason(blank), door.reason(blank, skip_empty=True)) == ("low_quality", "no_face")
-    assert len(door.events(reason="low_quality")) == 1
+    seen = [expect(office.post(f"{door.path}/presence", content=image), 200)["face"] for image in (blank, face(0))]
+    assert (seen, door.events()[-1]["reason"], len(door.events(reason="low_quality"))) == (
+        ["none", "usable"],
+        "low_quality",
+        1,
+    )
 
 
 def test_with_badge_and_face_neither_opens_alone(office):

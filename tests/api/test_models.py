@@ -94,7 +94,7 @@ def test_a_model_belongs_to_its_gallery(site):
 def test_every_method_serves_and_survives_a_restart(own_server):
     server = own_server().start()
     site = fill(server.site(), people=12, photos=3)
-    assert [method["name"] for method in site.read("/v1/methods")] == list(METHODS)
+    assert [method["name"] for method in site.read("/v1/methods")] == [*METHODS, "auto"]
     requests = [{"method": method, "features": "pixels"} for method in METHODS]
     requests.append({"method": "plsr", "features": "gabor", "decision": "response"})
     models = [site.train(**request) for request in requests]

@@ -8,12 +8,13 @@ from fastapi.concurrency import run_in_threadpool
 from app.api.guard import Admin, Facegate, Terminal, Viewer
 from app.api.openapi import PHOTO_BODY
 from app.api.routes.common import JPEG, InGallery, guarded_router
-from app.api.upload_queue import ArrivedBody, UploadQueue
-from app.api.uploads import unpack_with_options
+from app.api.upload_queue import ArrivedBody, PhotoBody, UploadQueue
+from app.api.uploads import unpack, unpack_with_options
 from app.services.common.fields import DoorName, GalleryName, Moment, SubjectId
 from app.services.common.paging import Page, Paging
 from app.services.doors.doors import Access, DoorRecord
 from app.services.doors.entry import AttemptOptions, DoorAnswer
+from app.services.doors.kiosk import Presence, presence
 from app.services.doors.locks import Opened
 from app.services.doors.settings import DoorChange, NewDoor
 
@@ -77,6 +78,13 @@ async def attempt_door(
     queue: UploadQueue = request.app.state.upload_queue
     async with queue.turn():
         return await run_in_threadpool(services.entry.attempt, caller, door, upload.all_images(), options)
+
+
+@router.post("/doors/{name}/presence", openapi_extra=PHOTO_BODY)
+def sense_presence(caller: Terminal, services: Facegate, name: Name, body: PhotoBody) -> Presence:
+    """For a kiosk: is a usable face in this photo? It identifies nobody and logs nothing."""
+    door = services.doors.find(caller, name)
+    return presence(door, services.entry.pipeline_of(door), unpack(body).only_image())
 
 
 @router.post("/doors/{name}/open")

@@ -8,6 +8,7 @@ from fastapi.responses import JSONResponse
 
 from app.api.guard import Admin, Facegate
 from app.api.routes.common import Id, InGallery, Wait, guarded_router, wait_for
+from app.evaluation.auto import describe_with_auto
 from app.recognition import methods
 from app.services.common.paging import Page
 from app.services.models.registry import Model, ModelQuery, TrainRequest
@@ -37,7 +38,7 @@ async def train(
 @router.get("/methods")
 def list_methods(_caller: Admin) -> list[methods.MethodDescription]:
     """What can be trained, with each method's parameters and the largest gallery it takes."""
-    return methods.describe()
+    return describe_with_auto()
 
 
 @router.get("/models")

@@ -11,6 +11,7 @@ Reason = Literal[  # why a door refuses
     "low_quality",
     "suspended",
     "out_of_date",
+    "no_consent",
     "not_in_group",
     "outside_hours",
     "badge_required",

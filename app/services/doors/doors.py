@@ -22,10 +22,10 @@ from app.services.state.gallery import find_gallery, lock_gallery
 from app.services.state.subject import find_subject
 from app.services.state.templates import has_face
 from app.settings import Settings
-from app.storage import scrubbing
+from app.storage import ledger, scrubbing
 from app.storage.cipher import Cipher
 from app.storage.database import Database
-from app.storage.tables import camera_states, doors, galleries, now, subjects
+from app.storage.tables import camera_states, doors, galleries, keys, now, subjects
 from app.vision.networks.pipelines import Pipelines
 
 _ALL_DOORS = select(doors, galleries.c.name.label("gallery")).join(galleries)
@@ -113,6 +113,7 @@ class Doors:
         with self.database.write() as connection:
             door = find_door(connection, self.database.cipher, caller, name)
             gallery = lock_gallery(connection, door.gallery)
+            ledger.note(connection, "key.revoked", connection.execute(select(keys).filter_by(door_id=door.id)).all())
             connection.execute(delete(doors).filter_by(id=door.id))
             scrubbing.note_erasure(connection)  # its passwords
             audit.record(connection, caller, "door.deleted", gallery, door=name)
