@@ -10,6 +10,7 @@ class Receiver(ThreadingHTTPServer):
     def __init__(self, *statuses):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.statuses, self.received, self.awake = list(statuses or [204]), [], threading.Event()
+        self.headers = {}  # of every answer
         self.url = f"http://127.0.0.1:{self.server_port}/hook"
         self.awake.set()
         threading.Thread(target=self.serve_forever, args=[0.02], daemon=True).start()
@@ -29,6 +30,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.awake.wait()
         self.send_response(status)
         self.send_header("location", self.server.url)
+        for name, value in self.server.headers.items():
+            self.send_header(name, value)
         self.end_headers()
 
     def log_message(self, *_):

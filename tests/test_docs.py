@@ -5,6 +5,7 @@ from typing import get_args
 from app.api.option_names import DROP_IN_TAGS
 from app.cli import cli
 from app.services.activity import audit
+from app.services.activity.event_types import DETAILS
 from app.settings import Settings
 
 ROOT = Path(__file__).parents[1]
@@ -31,11 +32,15 @@ def test_every_route_is_documented_with_its_role(server):
     assert set(re.findall(r"^\| `([A-Z]+) (/\S*)` \| (\w+) \|", page("api"), re.MULTILINE)) == served
 
 
-def test_every_event_type_is_documented():
-    rows = re.findall(r"^\| `(\w+)` \| (`\..*)", page("integrations"), re.MULTILINE)
-    documented = {family + action for family, actions in rows for action in re.findall(r"`(\.\w+)`", actions)}
-    assert documented == set(get_args(audit.Type))
-    assert {family for family, _ in rows} == set(get_args(audit.Family))
+def test_every_event_type_is_documented_with_its_details():
+    rows = re.findall(r"^\| (`\w+\.\w+`.*?) \|(.*?)\|", page("integrations"), re.MULTILINE)
+    documented = {
+        event_type: set(re.findall(r"`(\w+)`", details))
+        for types, details in rows
+        for event_type in re.findall(r"`([\w.]+)`", types)
+    }
+    assert documented == {event_type: set(DETAILS[event_type].__annotations__) for event_type in get_args(audit.Type)}
+    assert {event_type.partition(".")[0] for event_type in documented} == set(get_args(audit.Family))
 
 
 def test_every_command_is_documented():

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Annotated
 
 import typer
+from pydantic import SecretStr
 
 from app.errors import Unavailable
 from app.settings import Settings
@@ -54,15 +55,74 @@ def backup(file: Annotated[Path, typer.Argument(help="A file that does not exist
 def restore(
     file: Annotated[Path, typer.Argument(exists=True, dir_okay=False)],
     replace: Annotated[bool, typer.Option("--replace", help="Overwrite a database that has people in it.")] = False,
+    keep_erasures: Annotated[
+        bool, typer.Option("--keep-erasures", help="Keep the erasures, suspensions and revocations since the backup.")
+    ] = False,
+    ledger: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="Also keep those in this ledger file, or in this later backup."),
+    ] = None,
+    old_key: Annotated[
+        str | None,
+        typer.Option(envvar="FACEGATE_OLD_ENCRYPTION_KEY", help="For a file from before the key was rotated."),
+    ] = None,
 ) -> None:
     """Load a backup, made from either kind of database, in one transaction."""
-    from app.services.maintenance import restore_backup
+    from app.services import maintenance
     from app.storage.opening import open_database
 
     _clean_up_when_stopped()
+    keep_erasures = keep_erasures or ledger is not None
     with closing(open_database(settings := Settings())) as database:
-        counts = restore_backup(database, settings, file, replace=replace)
-    print(f"Restored {_summary(counts)}. The backup's keys have replaced this database's.")
+        restored = maintenance.restore(
+            database,
+            settings,
+            file,
+            replace=replace,
+            keep_erasures=keep_erasures,
+            ledger_file=ledger,
+            old_key=SecretStr(old_key) if old_key else None,
+        )
+    print(f"Restored {_summary(restored.counts)}. The backup's keys have replaced this database's.")
+    later = ", ".join(f"{kind}: {count:,}" for kind, count in restored.later.items())
+    if later and keep_erasures:
+        print(f"Applied what the ledger has recorded since the backup ({later}).")
+    elif later:
+        print(f"This brought back what was removed since the backup ({later}).")
+        print("To remove it again, repeat the restore with --replace --keep-erasures.")
+    elif keep_erasures:
+        print("The ledger has nothing to apply. On a new machine, bring the old one's ledger with --ledger.")
+
+
+def ledger(file: Annotated[Path, typer.Argument(help="A file that does not exist yet.")]) -> None:
+    """Write the ledger of erasures, suspensions and revocations to a small file, for `restore --ledger`."""
+    from app.services.maintenance import open_existing
+    from app.storage.backup import save_ledger
+
+    _clean_up_when_stopped()
+    with closing(open_existing(settings := Settings())) as database:
+        counts = save_ledger(database, file, settings.encryption_key)
+    print(f"Wrote {counts['ledger']:,} entries to {file}.")
+
+
+def rotate_encryption_key(
+    new_key: Annotated[
+        str,
+        typer.Option(
+            envvar="FACEGATE_NEW_ENCRYPTION_KEY",
+            prompt=True,
+            hide_input=True,
+            confirmation_prompt=True,
+            help="Leave it out to be asked: other users of the machine can read a command line.",
+        ),
+    ],
+) -> None:
+    """Encrypt everything under a new key, in one transaction. Servers refuse requests until they restart with it."""
+    from app.services import maintenance
+
+    rotated = maintenance.rotate_encryption_key(Settings(), SecretStr(new_key))
+    print("The data is now under the new key." if rotated else "The data was under the new key already.")
+    print("Set FACEGATE_ENCRYPTION_KEY to it, and restart every server. Earlier backups still need the old key.")
 
 
 def compact() -> None:
@@ -80,7 +140,7 @@ def compact() -> None:
     print("Nothing that was erased is left in the database's files.")
 
 
-COMMANDS = (weights, admin_key, backup, restore, compact)
+COMMANDS = (weights, admin_key, backup, restore, ledger, rotate_encryption_key, compact)
 
 
 def _clean_up_when_stopped() -> None:

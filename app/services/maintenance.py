@@ -1,19 +1,28 @@
-"""What an operator does on the machine itself, without a key: backup, restore and a recovery key."""
+"""What an operator does on the machine itself, without a key: backup, restore, and changes of keys."""
 
+from contextlib import closing
 from pathlib import Path
+from typing import NamedTuple
 
-from pydantic import ValidationError
+from pydantic import SecretStr, ValidationError
+from sqlalchemy import Connection, func, select
 
-from app.errors import Invalid, NotFound
+from app.errors import FacegateError, Invalid, NotFound
 from app.services.activity import audit
-from app.services.activity.event_types import CountDetails
+from app.services.activity.event_types import CountDetails, RestoreDetails
 from app.services.auth.keys import Keys, NewKey
 from app.services.common.callers import SERVICE
+from app.services.people.restoring import find_undone, redo
 from app.settings import Settings
-from app.storage import backup, scrubbing
+from app.storage import backup, encryption, scrubbing
 from app.storage.database import Database
-from app.storage.migrate import setup_transaction
 from app.storage.opening import open_database
+from app.storage.tables import subjects
+
+
+class Restored(NamedTuple):
+    counts: backup.Counts  # of the backup's rows, by table
+    later: dict[str, int]  # what the backup held that was erased, restricted or revoked since, by kind
 
 
 def open_existing(settings: Settings) -> Database:
@@ -43,10 +52,65 @@ def take_backup(database: Database, settings: Settings, file: Path) -> backup.Co
 
 
 def restore_backup(database: Database, settings: Settings, file: Path, *, replace: bool) -> backup.Counts:
-    counts = backup.restore(database, file, settings.encryption_key, replace=replace, scratch=settings.data_dir)
-    with setup_transaction(database) as connection:
+    """`restore`, without keeping erasures."""
+    return restore(database, settings, file, replace=replace).counts
+
+
+def restore(
+    database: Database,
+    settings: Settings,
+    file: Path,
+    *,
+    replace: bool,
+    keep_erasures: bool = False,
+    ledger_file: Path | None = None,
+    old_key: SecretStr | None = None,
+) -> Restored:
+    """Load a backup. With `keep_erasures`, what the ledger has recorded since is applied in the same transaction."""
+    later: dict[str, int] = {}
+
+    def finish(connection: Connection, in_backup: set[str]) -> None:
         if settings.admin_key:
             Keys(database, settings).ensure_admin(connection)
-        audit.record(connection, SERVICE, "backup.restored", details=CountDetails(subjects=counts["subjects"]))
+        undone = find_undone(connection, in_backup)
+        later.update(undone.counts())
+        details = RestoreDetails(subjects=connection.scalar(select(func.count()).select_from(subjects)) or 0)
+        if later:
+            details["kept" if keep_erasures else "undone"] = sum(later.values())
+        if keep_erasures:
+            redo(connection, database.cipher, undone)
+        audit.record(connection, SERVICE, "backup.restored", details=details)
+
+    counts = backup.restore(
+        database,
+        file,
+        settings.encryption_key,
+        replace=replace,
+        scratch=settings.data_dir,
+        old_passphrase=old_key,
+        ledger_file=ledger_file,
+        finish=finish,
+    )
     scrubbing.empty_log(database)
-    return counts
+    return Restored(counts, later)
+
+
+def rotate_encryption_key(settings: Settings, new_key: SecretStr) -> bool:
+    """Encrypt everything under `new_key`. False if it is the key already, as after a run that was killed late."""
+    if new_key == settings.encryption_key:
+        raise Invalid("invalid_request", "The new key is the same as FACEGATE_ENCRYPTION_KEY.")
+    try:
+        database = open_existing(settings)
+    except FacegateError as error:
+        if error.code not in encryption.WRONG_KEY:
+            raise
+        open_existing(settings.model_copy(update={"encryption_key": new_key})).close()
+        return False
+    with closing(database):
+        encryption.rotate(
+            database,
+            new_key.get_secret_value(),
+            lambda connection: audit.record(connection, SERVICE, "encryption.rotated"),
+        )
+        scrubbing.scrub(database, even_if_large=True)
+    return True

@@ -3,28 +3,82 @@
 import os
 import secrets
 import shutil
-from contextlib import closing
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 from pydantic import SecretStr
 from sqlalchemy import Connection, Table, delete, exc, func, insert, select, text, update
 
-from app.errors import Conflict, Invalid, Unavailable
+from app.errors import Conflict, FacegateError, Invalid, Unavailable
 from app.storage import facts, scrubbing, tables
-from app.storage.bulk import batches, sealed_columns
+from app.storage.bulk import batches, resealed, sealed_columns
 from app.storage.cipher import Cipher
 from app.storage.database import Database, sqlite_url
+from app.storage.encryption import WRONG_KEY
 from app.storage.opening import open_url
 from app.storage.scratch import noted, scratch_file
 
-_TABLES = [table for table in tables.metadata.sorted_tables if table is not tables.facts]
-_FACT = "backup_taken_at"
+_LEDGER = [tables.ledger, tables.ledger_secrets]
+_DATA = [table for table in tables.metadata.sorted_tables if table not in (tables.facts, tables.replies, *_LEDGER)]
+# The facts that mark a complete file. A file with only the ledger must never be restored as a backup.
+_BACKUP, _LEDGER_ONLY = "backup_taken_at", "ledger_taken_at"
 
 Counts = dict[str, int]
+Finish = Callable[[Connection, set[str]], object]
 
 
 def back_up(database: Database, file: Path, passphrase: SecretStr | None) -> Counts:
     """Copy a snapshot of a live database to `file`, which appears only when it is complete."""
+    return _write(database, file, passphrase, _DATA + _LEDGER, _BACKUP)
+
+
+def save_ledger(database: Database, file: Path, passphrase: SecretStr | None) -> Counts:
+    """As `back_up`, but only the ledger."""
+    return _write(database, file, passphrase, _LEDGER, _LEDGER_ONLY)
+
+
+def restore(
+    database: Database,
+    file: Path,
+    passphrase: SecretStr | None,
+    *,
+    replace: bool,
+    scratch: Path,
+    old_passphrase: SecretStr | None = None,
+    ledger_file: Path | None = None,
+    finish: Finish | None = None,
+) -> Counts:
+    """Replace all data with the backup's, in one transaction. Running servers see it at their next request.
+
+    The ledger stays, and gains the entries of the backup and of `ledger_file`. Each file may be under either
+    passphrase. `finish` is called last in the transaction, with the tokens of the ledger entries in the backup.
+    """
+    scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+    passphrases = [passphrase, old_passphrase] if old_passphrase else [passphrase]
+    with ExitStack() as stack:
+        files = [stack.enter_context(_opened(file, [_BACKUP], passphrases, scratch))]
+        if ledger_file:
+            files.append(stack.enter_context(_opened(ledger_file, [_BACKUP, _LEDGER_ONLY], passphrases, scratch)))
+        source, source_cipher = files[0]
+        target = stack.enter_context(database.write())
+        if not database.sqlite_file:
+            target.execute(text(f"LOCK {', '.join(table.name for table in _DATA + _LEDGER)} IN EXCLUSIVE MODE"))
+        if not replace and target.scalar(select(tables.subjects.c.id).limit(1)):
+            raise Conflict("database_not_empty", "People are enrolled here. Add --replace to overwrite them.")
+        for table in (tables.replies, *reversed(_DATA)):
+            target.execute(delete(table))
+        counts = _copy(source, source_cipher, target, database.cipher, _DATA)
+        for other, other_cipher in files:
+            _join_ledger(other, other_cipher, target, database.cipher)
+        target.execute(update(tables.galleries).values(epoch=secrets.token_hex(8)))
+        scrubbing.note_erasure(target)
+        if finish:
+            finish(target, set(source.scalars(select(tables.ledger.c.token))))
+    return counts
+
+
+def _write(database: Database, file: Path, passphrase: SecretStr | None, which: list[Table], mark: str) -> Counts:
     if file.exists():
         raise Conflict("file_exists", f"{file} exists already. Choose another name.")
     with noted(database, file.parent), scratch_file(file.parent) as partial:
@@ -33,59 +87,74 @@ def back_up(database: Database, file: Path, passphrase: SecretStr | None) -> Cou
             backup.write() as target,
             database.snapshot() as source,
         ):
-            counts = _copy(source, database.cipher, target, backup.cipher)
-            facts.put(target, _FACT, tables.now().isoformat())
+            database.cipher.require_current(source)
+            counts = _copy(source, database.cipher, target, backup.cipher, which)
+            facts.put(target, mark, tables.now().isoformat())
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
         partial.rename(file)
     return counts
 
 
-def restore(database: Database, file: Path, passphrase: SecretStr | None, *, replace: bool, scratch: Path) -> Counts:
-    """Replace all data with the backup's, in one transaction. Running servers see it at their next request."""
-    scratch.mkdir(mode=0o700, parents=True, exist_ok=True)
+@contextmanager
+def _opened(
+    file: Path, marks: list[str], passphrases: list[SecretStr | None], scratch: Path
+) -> Iterator[tuple[Connection, Cipher]]:
+    """A migrated copy of `file`, which must be whole and have one of `marks`."""
     with scratch_file(scratch) as copy:
         shutil.copyfile(file, copy)  # migrating must not touch the original
-        if not _is_whole_backup(copy):
+        if not _is_whole(copy, marks):
             raise Invalid("not_a_backup", f"{file} is not a complete Facegate backup. Nothing was changed.")
-        with (
-            closing(open_url(sqlite_url(copy), passphrase)) as backup,
-            backup.snapshot() as source,
-            database.write() as target,
-        ):
-            if not database.sqlite_file:
-                target.execute(text(f"LOCK {', '.join(table.name for table in _TABLES)} IN EXCLUSIVE MODE"))
-            if not replace and target.scalar(select(tables.subjects.c.id).limit(1)):
-                raise Conflict("database_not_empty", "People are enrolled here. Add --replace to overwrite them.")
-            for table in reversed(_TABLES):
-                target.execute(delete(table))
-            counts = _copy(source, backup.cipher, target, database.cipher)
-            target.execute(update(tables.galleries).values(epoch=secrets.token_hex(8)))
-            scrubbing.note_erasure(target)
-    return counts
+        with closing(_unlocked(copy, passphrases, file)) as opened, opened.snapshot() as connection:
+            yield connection, opened.cipher
 
 
-def _is_whole_backup(file: Path) -> bool:
+def _unlocked(copy: Path, passphrases: list[SecretStr | None], original: Path) -> Database:
+    for passphrase in passphrases:
+        try:
+            return open_url(sqlite_url(copy), passphrase)
+        except FacegateError as error:
+            if (code := error.code) not in WRONG_KEY:
+                raise
+    raise FacegateError(
+        code,
+        f"{original} is encrypted, and FACEGATE_ENCRYPTION_KEY is not the key that it was written with. "
+        "If the key was rotated since, also set FACEGATE_OLD_ENCRYPTION_KEY.",
+    )
+
+
+def _is_whole(file: Path, marks: list[str]) -> bool:
     try:
         with closing(Database(sqlite_url(file))) as backup, backup.read() as connection:
             intact = connection.exec_driver_sql("PRAGMA quick_check").scalar() == "ok"
-            return intact and facts.get(connection, _FACT) is not None
+            return intact and any(facts.get(connection, mark) for mark in marks)
     except (exc.DatabaseError, Unavailable):
         return False
 
 
-def _copy(source: Connection, source_cipher: Cipher, target: Connection, target_cipher: Cipher) -> Counts:
+def _copy(
+    source: Connection, source_cipher: Cipher, target: Connection, target_cipher: Cipher, which: list[Table]
+) -> Counts:
     counts = {}
-    for table in _TABLES:
+    for table in which:
         sealed, counts[table.name] = sealed_columns(table), 0
         for rows in batches(source, table):
-            for row in rows:
-                row.update({name: target_cipher.seal(source_cipher.open(row[name])) for name in sealed if row[name]})
-            target.execute(insert(table), rows)
+            target.execute(insert(table), [row | resealed(row, sealed, source_cipher, target_cipher) for row in rows])
             counts[table.name] += len(rows)
         if "id" in table.c:
             _raise_last_id(target, table, _last_id(source, table))
     return counts
+
+
+def _join_ledger(source: Connection, source_cipher: Cipher, target: Connection, target_cipher: Cipher) -> None:
+    """Add the entries and secrets that the target lacks."""
+    for table in _LEDGER:
+        sealed, held = sealed_columns(table), set(target.scalars(select(table.c.token)))
+        for rows in batches(source, table):
+            if new := [row for row in rows if row["token"] not in held]:
+                target.execute(
+                    insert(table), [row | resealed(row, sealed, source_cipher, target_cipher) for row in new]
+                )
 
 
 def _last_id(connection: Connection, table: Table) -> int:

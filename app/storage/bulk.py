@@ -1,15 +1,26 @@
-"""Reading whole tables in batches, to limit memory."""
+"""Working on whole tables, in batches to limit memory."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from sqlalchemy import Connection, Table, select, tuple_
+from sqlalchemy import ColumnElement, Connection, Table, bindparam, select, tuple_
 
+from app.storage.cipher import Cipher
 from app.storage.tables import Sealed, artefacts
 
 
 def sealed_columns(table: Table) -> list[str]:
     return [column.name for column in table.columns if isinstance(column.type, Sealed)]
+
+
+def resealed(row: Mapping[str, Any], columns: Iterable[str], old: Cipher, new: Cipher) -> dict[str, bytes | None]:
+    """The sealed `columns` of `row`, under another cipher."""
+    return {name: None if row[name] is None else new.seal(old.open(row[name])) for name in columns}
+
+
+def among(column: ColumnElement[int], ids: Iterable[int]) -> ColumnElement[bool]:
+    """`column IN ids`, for more ids than a statement may have parameters."""
+    return column.in_(bindparam(None, list(ids), expanding=True, literal_execute=True))
 
 
 def batches(connection: Connection, table: Table) -> Iterator[list[dict[str, Any]]]:

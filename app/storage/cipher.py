@@ -17,9 +17,9 @@ _NONCE_BYTES = 12
 class Cipher:
     """Without a key, bytes pass unchanged."""
 
-    def __init__(self, key: bytes | None) -> None:
+    def __init__(self, key: bytes | None, fact: str | None = None) -> None:
         self._aes = AESGCM(key) if key else None
-        self.fact: str | None = None  # the database's `FACT` when it was unlocked, or "" if it had none
+        self.fact = fact  # the database's `FACT` when it was unlocked, or "" if it had none
 
     @classmethod
     def from_passphrase(cls, passphrase: str, salt: bytes) -> "Cipher":

@@ -1,33 +1,47 @@
-"""Checks the passphrase against a database, and encrypts one that was plain."""
+"""Checks the passphrase against a database, encrypts one that was plain, and changes the passphrase."""
 
 import os
+from collections.abc import Callable
 
-from sqlalchemy import Connection, Table, update
+from sqlalchemy import Connection, Table, bindparam, text, update
 
 from app.errors import FacegateError
 from app.storage import facts, scrubbing
-from app.storage.bulk import batches, sealed_columns
-from app.storage.cipher import Cipher
+from app.storage.bulk import batches, resealed, sealed_columns
+from app.storage.cipher import FACT, Cipher
+from app.storage.database import Database
 from app.storage.tables import metadata
 
 MIN_PASSPHRASE_LENGTH = 16
-_FACT = "encryption"  # "<salt>:<a sealed empty message>", in hex
+WRONG_KEY = ("encryption_key_missing", "encryption_key_wrong")  # the codes with which `unlock` refuses a passphrase
 _PLAIN_COLUMN = "plain_column"  # "<table>.<column>", which a migration filled without the key
 
 
 def unlock(connection: Connection, passphrase: str | None) -> Cipher:
     """The database's cipher. Call it holding the set-up lock, since it may rewrite every sealed value."""
-    fact, plain_column = facts.get(connection, _FACT), facts.get(connection, _PLAIN_COLUMN)
+    fact, plain_column = facts.get(connection, FACT), facts.get(connection, _PLAIN_COLUMN)
     if plain_column:
         facts.put(connection, _PLAIN_COLUMN, None)
+    plain = Cipher(None, fact="")
     if fact is None:
-        return _encrypt(connection, passphrase) if passphrase else Cipher(None)
+        return _change_key(connection, plain, passphrase) if passphrase else plain
     cipher = _checked_cipher(fact, passphrase)
     if plain_column:
         table, _, column = plain_column.partition(".")
-        _seal(connection, metadata.tables[table], [column], cipher)
+        _reseal(connection, metadata.tables[table], [column], plain, cipher)
         scrubbing.note_erasure(connection)  # the plain copies
     return cipher
+
+
+def rotate(database: Database, passphrase: str, within: Callable[[Connection], object]) -> None:
+    """Encrypt everything under a new passphrase, in one transaction. `within` is called last in it.
+
+    Afterwards, every other process that has the database open is refused when it writes.
+    """
+    with database.write() as connection:
+        cipher = _change_key(connection, database.cipher, passphrase)
+        within(connection)
+    database.cipher = cipher
 
 
 def _checked_cipher(fact: str, passphrase: str | None) -> Cipher:
@@ -41,28 +55,35 @@ def _checked_cipher(fact: str, passphrase: str | None) -> Cipher:
         raise FacegateError(
             "encryption_key_wrong", "FACEGATE_ENCRYPTION_KEY is not the key that this data was encrypted with."
         ) from None
+    cipher.fact = fact
     return cipher
 
 
-def _encrypt(connection: Connection, passphrase: str) -> Cipher:
+def _change_key(connection: Connection, old: Cipher, passphrase: str) -> Cipher:
     if len(passphrase) < MIN_PASSPHRASE_LENGTH:
         raise FacegateError(
             "encryption_key_weak",
             f"FACEGATE_ENCRYPTION_KEY needs at least {MIN_PASSPHRASE_LENGTH} characters: try `openssl rand -hex 32`.",
         )
     salt = os.urandom(16)
-    cipher = Cipher.from_passphrase(passphrase, salt)
+    new = Cipher.from_passphrase(passphrase, salt)
+    new.fact = f"{salt.hex()}:{new.seal(b'').hex()}"
+    if connection.dialect.name == "postgresql":  # on SQLite the transaction is the lock
+        connection.execute(text("LOCK facts"))  # waits for every writer: see `Cipher.require_current`
+    old.require_current(connection)
     for table in metadata.sorted_tables:
         if columns := sealed_columns(table):
-            _seal(connection, table, columns, cipher)
-    facts.put(connection, _FACT, f"{salt.hex()}:{cipher.seal(b'').hex()}")
-    scrubbing.note_erasure(connection)  # the plain copies
-    return cipher
+            _reseal(connection, table, columns, old, new)
+    facts.put(connection, FACT, new.fact)
+    scrubbing.note_erasure(connection)  # the copies that are plain, or under the old key
+    return new
 
 
-def _seal(connection: Connection, table: Table, columns: list[str], cipher: Cipher) -> None:
+def _reseal(connection: Connection, table: Table, columns: list[str], old: Cipher, new: Cipher) -> None:
+    key = {f"where_{column.name}": column for column in table.primary_key}
+    statement = update(table).where(*(column == bindparam(name) for name, column in key.items()))
     for rows in batches(connection, table):
-        for row in rows:
-            if values := {name: cipher.seal(row[name]) for name in columns if row[name]}:
-                same_row = (column == row[column.name] for column in table.primary_key)
-                connection.execute(update(table).where(*same_row).values(values))
+        changes = [
+            resealed(row, columns, old, new) | {name: row[column.name] for name, column in key.items()} for row in rows
+        ]
+        connection.execute(statement, changes)

@@ -1,6 +1,7 @@
 """Named values that describe the database itself."""
 
-from sqlalchemy import Connection, bindparam, delete, insert, select
+from sqlalchemy import Connection, bindparam, delete, select
+from sqlalchemy.dialects import postgresql, sqlite
 
 from app.storage.tables import facts
 
@@ -13,6 +14,11 @@ def get(connection: Connection, name: str) -> str | None:
 
 
 def put(connection: Connection, name: str, value: str | None) -> None:
-    connection.execute(delete(facts).where(facts.c.name == name))
-    if value is not None:
-        connection.execute(insert(facts).values(name=name, value=value))
+    """Set a fact, or remove it with None. Two replicas may do so at once."""
+    if value is None:
+        connection.execute(delete(facts).where(facts.c.name == name))
+        return
+    insert = sqlite.insert(facts) if connection.dialect.name == "sqlite" else postgresql.insert(facts)
+    connection.execute(
+        insert.on_conflict_do_update(index_elements=["name"], set_={"value": value}), {"name": name, "value": value}
+    )

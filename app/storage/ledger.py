@@ -15,7 +15,9 @@ from sqlalchemy import Connection, delete, insert, select
 from app.storage.cipher import Cipher
 from app.storage.tables import ledger, ledger_secrets, now
 
-Kind = Literal["gallery.erased", "subject.erased", "photo.erased", "subject.changed", "key.revoked", "key.rotated"]
+Kind = Literal[
+    "gallery.erased", "subject.erased", "photo.erased", "subject.changed", "key.revoked", "key.deleted", "key.rotated"
+]
 
 _BATCH = 5000
 

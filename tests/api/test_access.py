@@ -14,7 +14,7 @@ from tests.generated_faces import face
 from tests.receivers import Receiver
 from tests.servers import ADMIN_KEY, expect
 
-PUBLIC = re.compile(r"/|/healthz|/readyz|/openapi\.json|/docs|/(console|static)(/.*)?")
+PUBLIC = re.compile(r"/|/healthz|/readyz|/openapi\.json|/docs|/kiosk|/(console|static)(/.*)?")
 OPEN_TO_DOORS = {
     "POST /v1/identify",
     "POST /v1/verify",
@@ -28,6 +28,7 @@ OPEN_TO_ENROLLERS = {
     "GET /v1/subjects",
     "POST /v1/subjects",
     "GET /v1/subjects/{id}",
+    "POST /v1/subjects/{id}/end-visit",
     "GET /v1/subjects/{id}/images",
     "GET /v1/galleries",
     "GET /v1/galleries/{name}",

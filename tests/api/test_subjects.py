@@ -96,13 +96,13 @@ def test_the_export_holds_everything(site):
     model = site.train(method="template")
     site.identify(face(0, 1))
     export = site.read("/v1/subjects/ann/export")
+    assert site.items("/v1/events")[0]["type"] == "subject.exported"
 
     [image] = export["images"]
     assert base64.b64decode(image["jpeg"]) == site.read(f"/v1/subjects/ann/images/{image_id}")
     np.testing.assert_allclose(export["templates"]["classic"], image["vectors"]["classic"], atol=1e-6)
     assert export["models"] == [model["id"]]
     assert [event["type"] for event in export["events"]] == ["subject.enrolled", "recognition.match"]
-    assert site.items("/v1/events")[0]["type"] == "subject.exported"
 
 
 def test_a_photo_is_reached_only_through_its_owner(site):

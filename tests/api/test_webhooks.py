@@ -1,9 +1,13 @@
 import base64
 import json
+from datetime import datetime
 
+from sqlalchemy import select
 from standardwebhooks.webhooks import Webhook
 
+from app.storage.tables import deliveries
 from tests.api.test_events import messages
+from tests.durability.consistency import database_of
 from tests.generated_faces import face
 from tests.receivers import Receiver
 from tests.servers import eventually, expect
@@ -80,13 +84,36 @@ def test_gone_turns_a_webhook_off(site):
         site.enrol("ann", face(0))
         assert [each["status"] for each in settled(site, path)] == ["dropped"]
         assert not site.read(path)["enabled"]
+        assert (site.read(path)["disabled_reason"], site.read(path)["last_failure"]["outcome"]) == ("gone", "HTTP 410")
         site.enrol("unheard", face(1))
 
         expect(site.patch(path, json={"enabled": True}), 200)
         site.enrol("heard", face(2))
         assert [each["status"] for each in settled(site, path)] == ["dropped", "delivered"]
+        assert site.read(path)["disabled_reason"] is site.read(path)["last_failure"] is None
         expect(site.delete(path), 204)
         expect(site.get(path), 404, "webhook_not_found")
+
+
+def test_retry_after_holds_back_the_message_and_pauses_the_webhook(site):
+    with Receiver(429, 200) as busy, Receiver() as healthy:
+        busy.headers["retry-after"] = "600"
+        (_, path), (_, healthy_path) = subscribe(site, busy, "subject"), subscribe(site, healthy, "subject")
+        site.enrol("first", face(0))
+        failure = eventually(lambda: site.read(path)["last_failure"])
+        with database_of(site.server) as database, database.read() as connection:
+            [delivery] = site.items(f"{path}/deliveries")
+            due_at = connection.scalar(select(deliveries.c.due_at).filter_by(id=delivery["id"]))
+        assert 600 <= (due_at - datetime.fromisoformat(failure["time"])).total_seconds() <= 750
+        for person in (1, 2):
+            site.enrol(f"p{person}", face(person))
+            settled(site, healthy_path)
+        assert len(busy.received) == 1
+
+        expect(site.patch(path, json={"enabled": True}), 200)
+        eventually(lambda: len(busy.received) == 3)
+        expect(site.delete(path), 204)
+    assert [json.loads(body)["data"]["subject"] for _, body in busy.received] == ["first", "p1", "p2"]
 
 
 def test_a_bad_address_is_refused(site):

@@ -18,7 +18,7 @@ Who = Annotated[SubjectId, Path(examples=["e-1042"])]
 
 @router.get("/subjects")
 def list_subjects(caller: Enroller, services: Facegate, query: Annotated[SubjectQuery, Query()]) -> Page[Subject]:
-    """In the order they were created."""
+    """By default in the order they were created."""
     return services.subjects.page(caller, query)
 
 
@@ -39,6 +39,12 @@ def update_subject(
 ) -> Subject:
     """Edit, rename or suspend. It counts from the next request."""
     return services.subjects.update(caller, gallery, id, change)
+
+
+@router.post("/subjects/{id}/end-visit")
+def end_visit(caller: Enroller, services: Facegate, id: Who, gallery: InGallery = None) -> Subject:
+    """Bring `valid_until` forward to now. An enroll key may, if the person has `valid_until` or `erase_after`."""
+    return services.subjects.end_visit(caller, gallery, id)
 
 
 @router.delete("/subjects/{id}", status_code=204, response_class=Response)
@@ -62,7 +68,7 @@ def list_images(caller: Enroller, services: Facegate, id: Who, query: Annotated[
     "/subjects/{id}/images/{image_id}", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}}
 )
 def read_image(caller: Admin, services: Facegate, id: Who, image_id: Id, gallery: InGallery = None) -> Response:
-    """The stored portrait: the face with a margin, and no metadata."""
+    """The stored portrait: the face with a margin, and no metadata. The viewing is logged."""
     return Response(services.photos.jpeg(caller, gallery, id, image_id), media_type="image/jpeg")
 
 

@@ -8,6 +8,7 @@ from app.api.guard import Admin, Facegate
 from app.api.routes.common import Covering, Id, OnlyGallery, guarded_router, scoped
 from app.services.activity.webhooks import Delivery, IssuedWebhook, NewWebhook, Webhook, WebhookChange
 from app.services.common.paging import Page, Paging
+from app.services.state.rotation import Overlap
 
 router = guarded_router("Webhooks")
 
@@ -31,6 +32,12 @@ def read_webhook(caller: Admin, services: Facegate, id: Id) -> Webhook:
 @router.patch("/webhooks/{id}")
 def update_webhook(caller: Admin, services: Facegate, id: Id, change: WebhookChange) -> Webhook:
     return services.webhooks.update(caller, id, change)
+
+
+@router.post("/webhooks/{id}/rotate")
+def rotate_webhook_secret(caller: Admin, services: Facegate, id: Id, overlap: Overlap | None = None) -> IssuedWebhook:
+    """Make a new secret. Until the overlap ends, each message is signed with both the old and the new."""
+    return services.webhooks.rotate_secret(caller, id, overlap or Overlap())
 
 
 @router.delete("/webhooks/{id}", status_code=204, response_class=Response)

@@ -23,7 +23,8 @@ _INSERT = insert(events).values(subject_id=_SUBJECT.scalar_subquery()).returning
 _DOOR_OF_WEBHOOK = select(doors.c.name).where(doors.c.id == webhooks.c.door_id).scalar_subquery()
 _LISTENING = (
     select(webhooks.c.id, webhooks.c.types, _DOOR_OF_WEBHOOK)
-    .where(webhooks.c.enabled, or_(webhooks.c.gallery_id.is_(None), webhooks.c.gallery_id == bindparam("gallery_id")))
+    .where(webhooks.c.enabled, ~webhooks.c.orphaned)
+    .where(or_(webhooks.c.gallery_id.is_(None), webhooks.c.gallery_id == bindparam("gallery_id")))
     .with_for_update(read=True, key_share=True)  # so that none is deleted under the rows about to refer to it
 )
 

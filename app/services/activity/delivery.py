@@ -2,17 +2,19 @@
 
 import json
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import timedelta
-from typing import Any
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
 
 import httpx
-from sqlalchemy import bindparam, exists, select, update
+from sqlalchemy import Connection, bindparam, exists, select, update
 from standardwebhooks.webhooks import Webhook as Signer
 
 from app.errors import Invalid
 from app.services.activity.events import ALL_EVENTS, to_event
-from app.services.activity.webhooks import change_webhook
+from app.services.activity.retries import MAX_BACK_OFF_SECONDS, asked_wait, wait_after
+from app.services.activity.webhooks import Failure, change_webhook
 from app.services.common.addresses import parse_url
 from app.services.common.background import logging_failures
 from app.services.common.callers import SERVICE
@@ -21,8 +23,23 @@ from app.storage.database import Database
 from app.storage.tables import deliveries, events, now, webhooks
 
 CLAIM = timedelta(seconds=30)  # after this, a message whose sender died is sent again
-MAX_BACK_OFF_SECONDS = 3600
+OVERLOADED = (429, 503)  # their Retry-After holds back every message to the receiver
 NOT_SENT = "not sent"
+WITHDRAWN = "withdrawn"  # the webhook or the event was deleted meanwhile
+
+
+class _Result(NamedTuple):
+    outcome: str
+    status: int = 0  # of the reply, if there was one
+    retry_after: str = ""
+
+    @property
+    def is_success(self) -> bool:
+        return 200 <= self.status < 300
+
+
+def _is_paused(moment: object) -> Any:
+    return webhooks.c.paused_until.is_not(None) & (webhooks.c.paused_until > moment)
 
 
 def _is_due(moment: object) -> Any:
@@ -31,7 +48,9 @@ def _is_due(moment: object) -> Any:
 
 # Built once, since it is asked ten times a second.
 _WITH_WORK = select(webhooks.c.id).where(
-    webhooks.c.enabled, exists().where(_is_due(bindparam("now")), deliveries.c.webhook_id == webhooks.c.id)
+    webhooks.c.enabled,
+    ~_is_paused(bindparam("now")),
+    exists().where(_is_due(bindparam("now")), deliveries.c.webhook_id == webhooks.c.id),
 )
 
 
@@ -40,6 +59,7 @@ class Dispatcher:
     database: Database
     stopping: threading.Event
     _lanes: dict[int, threading.Thread] = field(default_factory=dict)
+    on_failure: Callable[[], object] = field(default=lambda: None, kw_only=True)  # called for each failed attempt
 
     def dispatch(self) -> None:
         """Start a thread for each webhook that has messages due and no thread yet."""
@@ -58,28 +78,27 @@ class Dispatcher:
     def _claim(self, webhook_id: int) -> Any:
         """Take the message that expires first, so that recognitions go before the rest."""
         due = _is_due(now()) & (deliveries.c.webhook_id == webhook_id)
-        first = select(deliveries.c.id).where(due).order_by(deliveries.c.expires_at, deliveries.c.id).limit(1)
+        paused = exists().where(webhooks.c.id == webhook_id, _is_paused(now()))
+        first = select(deliveries.c.id).where(due, ~paused).order_by(deliveries.c.expires_at, deliveries.c.id).limit(1)
         claimed = update(deliveries).where(due, deliveries.c.id == first.scalar_subquery())
         claimed = claimed.values(due_at=now() + CLAIM, attempts=deliveries.c.attempts + 1).returning(deliveries)
         with self.database.write(durable=False) as connection:
             connection.execute(update(deliveries).where(due, deliveries.c.expires_at <= now()).values(status="expired"))
             return connection.execute(claimed).first()
 
-    def _send(self, message: Any) -> int | str:
-        """Send one message. Returns the HTTP status, or the reason why there is none."""
+    def _send(self, message: Any) -> _Result:
         with self.database.read() as connection:
             webhook = connection.execute(select(webhooks).where(webhooks.c.id == message.webhook_id)).first()
             row = connection.execute(ALL_EVENTS.where(events.c.id == message.event_id)).first()
         if webhook is None or row is None:
-            return "withdrawn"
+            return _Result(WITHDRAWN)
         event, sent_at = to_event(row).model_dump(mode="json"), now()
         body = json.dumps({"type": event["type"], "timestamp": event["time"], "data": event})
-        signer = Signer(self.database.cipher.open(webhook.secret).decode())
         headers = {
             "content-type": "application/json",
             "webhook-id": message.message_id,
             "webhook-timestamp": str(int(sent_at.timestamp())),
-            "webhook-signature": signer.sign(message.message_id, sent_at, body),
+            "webhook-signature": self._signature(webhook, message.message_id, sent_at, body),
         }
         url = parse_url(self.database.cipher.open(webhook.address).decode())
         request = httpx.Request("POST", url, headers=headers, content=body)
@@ -87,28 +106,54 @@ class Dispatcher:
             request = next(httpx.BasicAuth(url.username, url.password).auth_flow(request))
         try:
             with HttpClient(deadline=message.expires_at) as client:
-                return client.send(request).status_code  # the reply's body is never read
+                reply = client.send(request)  # its body is never read
         except TooLate:
-            return NOT_SENT
+            return _Result(NOT_SENT)
         except UnknownHost:
-            return "unknown host"
+            return _Result("unknown host")
         except Invalid as refusal:
-            return refusal.code
+            return _Result(refusal.code)
         except httpx.HTTPError as error:
-            return type(error).__name__
+            return _Result(type(error).__name__)
+        return _Result(f"HTTP {reply.status_code}", reply.status_code, reply.headers.get("retry-after", ""))
 
-    def _record(self, message: Any, outcome: int | str) -> None:
-        values: dict[str, object] = {"outcome": f"HTTP {outcome}" if isinstance(outcome, int) else outcome}
-        retry_at = now() + timedelta(seconds=min(3 ** (message.attempts - 1), MAX_BACK_OFF_SECONDS))
-        if isinstance(outcome, int) and 200 <= outcome < 300:
+    def _signature(self, webhook: Any, message_id: str, sent_at: datetime, body: str) -> str:
+        """During a rotation's overlap there are two signatures, and a receiver accepts either."""
+        in_overlap = webhook.previous_until and sent_at < webhook.previous_until
+        sealed = [webhook.secret, webhook.previous_secret] if in_overlap else [webhook.secret]
+        signers = (Signer(self.database.cipher.open(secret).decode()) for secret in sealed)
+        return " ".join(signer.sign(message_id, sent_at, body) for signer in signers)
+
+    def _record(self, message: Any, result: _Result) -> None:
+        moment = now()
+        asked = asked_wait(result.retry_after, moment)
+        retry_at = moment + wait_after(message.attempts, asked)
+        values: dict[str, object] = {"outcome": result.outcome, "due_at": retry_at}
+        if result.is_success:
             values["status"] = "delivered"
-        elif outcome == NOT_SENT:  # the claim counted an attempt that was never made
+        elif result.outcome == NOT_SENT:  # the claim counted an attempt that was never made
             values = {"status": "expired", "attempts": message.attempts - 1}
         elif retry_at >= message.expires_at:
             values["status"] = "expired"
+        was_attempted = result.outcome not in (NOT_SENT, WITHDRAWN)
+        if was_attempted and not result.is_success:
+            self.on_failure()
         with self.database.write(durable=False) as connection:
-            if outcome == 410:
-                change_webhook(connection, SERVICE, message.webhook_id, {"enabled": False})
-            connection.execute(
-                update(deliveries).where(deliveries.c.id == message.id).values(due_at=retry_at, **values)
-            )
+            if was_attempted:
+                _note_on_webhook(connection, message.webhook_id, result, moment, asked)
+            connection.execute(update(deliveries).where(deliveries.c.id == message.id).values(values))
+
+
+def _note_on_webhook(
+    connection: Connection, webhook_id: int, result: _Result, moment: datetime, asked: timedelta
+) -> None:
+    this = update(webhooks).where(webhooks.c.id == webhook_id)
+    if result.is_success:
+        connection.execute(this.where(webhooks.c.last_failure.is_not(None)).values(last_failure=None))
+        return
+    connection.execute(this.values(last_failure=Failure(time=moment, outcome=result.outcome).model_dump(mode="json")))
+    if result.status == 410:
+        connection.execute(this.values(disabled_reason="gone"))
+        change_webhook(connection, SERVICE, webhook_id, {"enabled": False})
+    elif asked and result.status in OVERLOADED:
+        connection.execute(this.values(paused_until=moment + min(asked, timedelta(seconds=MAX_BACK_OFF_SECONDS))))

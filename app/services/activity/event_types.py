@@ -36,12 +36,15 @@ Type = Literal[
     "job.cancelled",
     "job.failed",
     "key.created",
+    "key.rotated",
     "key.revoked",
     "webhook.created",
     "webhook.updated",
     "webhook.deleted",
     "backup.taken",
     "backup.restored",
+    "encryption.rotated",
+    "log.purged",
     "door.granted",
     "door.refused",
     "door.opened",
@@ -54,7 +57,19 @@ Type = Literal[
     "camera.online",
 ]
 Family = Literal[
-    "recognition", "subject", "photo", "model", "gallery", "job", "key", "webhook", "backup", "door", "camera"
+    "recognition",
+    "subject",
+    "photo",
+    "model",
+    "gallery",
+    "job",
+    "key",
+    "webhook",
+    "backup",
+    "encryption",
+    "log",
+    "door",
+    "camera",
 ]
 WantedType = Literal[Type, Family]
 
@@ -64,10 +79,14 @@ class NoDetails(TypedDict):
 
 
 class RecognitionDetails(TypedDict):
-    """One face was decided on. `liveness` is there unless the gallery has it off."""
+    """One face was decided on. `liveness` is there unless the gallery has it off.
+
+    With `not_found`, a verification named a badge or a subject that nobody has, and the photo was not looked at.
+    """
 
     mode: Literal["identify", "verify"]
     liveness: NotRequired[LivenessResult]
+    not_found: NotRequired[Literal["badge", "subject"]]
 
 
 class TriedDetails(TypedDict):
@@ -99,10 +118,32 @@ class SubjectUpdatedDetails(TypedDict):
 
 
 class CountDetails(TypedDict):
-    """How many people, and for an erasure of people how many photos, the act covered."""
+    """How many people the gallery or the backup held."""
 
     subjects: int
-    photos: NotRequired[int]
+
+
+class ErasedDetails(TypedDict):
+    """How many people and photos were erased."""
+
+    subjects: int
+    photos: int
+
+
+class RestoreDetails(TypedDict):
+    """The number of people in the backup, and of later erasures and revocations that were kept or undone."""
+
+    subjects: int
+    kept: NotRequired[int]
+    undone: NotRequired[int]
+
+
+class PurgeDetails(TypedDict):
+    """How many events older than `before`, or pictures that had expired by then, were deleted."""
+
+    what: Literal["events", "pictures"]
+    count: int
+    before: str
 
 
 class RefusalDetails(TypedDict):
@@ -117,6 +158,13 @@ class GalleryDetails(TypedDict, total=False):
     pipeline: str | None
     target_fpir: float | None
     liveness: LivenessMode
+    require_consent: bool
+
+
+class TrainedDetails(TypedDict):
+    """The job that trained the model."""
+
+    job_id: int
 
 
 class JobDetails(TypedDict):
@@ -128,7 +176,7 @@ class JobDetails(TypedDict):
 
 
 class KeyDetails(TypedDict):
-    """The key that was created or revoked. The event's `key_id` is the key that did it."""
+    """The key that was created, rotated or revoked. The event's `key_id` is the key that did it."""
 
     id: int
     role: NotRequired[str]
@@ -187,12 +235,12 @@ DETAILS: dict[Type, type] = {
     "subject.enrolled": EnrolledDetails,
     "subject.updated": SubjectUpdatedDetails,
     "subject.exported": NoDetails,
-    "subject.erased": CountDetails,
+    "subject.erased": ErasedDetails,
     "photo.erased": NoDetails,
     "photo.refused": RefusalDetails,
     "photo.tried": TriedDetails,
     "photo.viewed": ViewedDetails,
-    "model.trained": JobDetails,
+    "model.trained": TrainedDetails,
     "model.activated": NoDetails,
     "model.deleted": NoDetails,
     "gallery.created": GalleryDetails,
@@ -202,12 +250,15 @@ DETAILS: dict[Type, type] = {
     "job.cancelled": JobDetails,
     "job.failed": JobDetails,
     "key.created": KeyDetails,
+    "key.rotated": KeyDetails,
     "key.revoked": KeyDetails,
     "webhook.created": WebhookDetails,
     "webhook.updated": WebhookDetails,
     "webhook.deleted": WebhookDetails,
     "backup.taken": CountDetails,
-    "backup.restored": CountDetails,
+    "backup.restored": RestoreDetails,
+    "encryption.rotated": NoDetails,
+    "log.purged": PurgeDetails,
     "door.granted": ApproachDetails,
     "door.refused": ApproachDetails,
     "door.opened": NoDetails,

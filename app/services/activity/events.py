@@ -6,16 +6,17 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from sqlalchemy import ColumnElement, Select, delete, exists, func, or_, select, true
+from sqlalchemy import ColumnElement, Select, exists, func, or_, select, true
 
 from app.errors import NotFound
 from app.services.activity.audit import WantedType, is_of
 from app.services.activity.following import Position
+from app.services.activity.retention import purge_events
 from app.services.common.callers import Caller
 from app.services.common.decisions import Decision, Reason
 from app.services.common.fields import DoorName, GalleryName, Moment, Options, Record, RowId, SubjectId, TimeZone
@@ -104,10 +105,13 @@ def to_event(row: Any) -> Event:
     )
 
 
-def _as_seen_by(caller: Caller, row: Any) -> Event:
+def seen_by(caller: Caller, event: Event) -> Event:
     """Only admins see scores, since they would help to improve a fake."""
-    event = to_event(row)
     return event if caller.is_admin else event.model_copy(update={"similarity": None, "threshold": None})
+
+
+def _as_seen_by(caller: Caller, row: Any) -> Event:
+    return seen_by(caller, to_event(row))
 
 
 @dataclass(frozen=True)
@@ -155,14 +159,9 @@ class Events:
         found = self.follow(caller, position := Position(last_id), gallery, types)
         return [event for event in found if event.id <= position.complete_to], position.complete_to
 
-    def forget_before(self, moment: datetime) -> None:
-        """Delete one batch of older events. A larger transaction would delay recognitions."""
-        old = select(events.c.id).where(events.c.time < moment).limit(5 * BATCH)
-        with self.database.read() as connection:
-            if connection.scalar(old.limit(1)) is None:
-                return
-        with self.database.write() as connection:
-            connection.execute(delete(events).where(events.c.id.in_(old)))
+    def forget_before(self, moment: datetime, grace: timedelta = timedelta()) -> None:
+        """Delete one batch of older events, and log that. See `purge_events` for `grace`."""
+        purge_events(self.database, moment, grace)
 
     def _csv_from(self, batch: Page[Event], caller: Caller, query: EventQuery, zone: ZoneInfo) -> Iterator[str]:
         yield "\ufeff" + _csv_lines([list(Event.model_fields)])  # Excel needs the mark to read UTF-8

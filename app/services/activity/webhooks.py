@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, delete, exists, insert, select, update
 
 from app.errors import NotFound
 from app.services.activity import audit
@@ -17,12 +17,19 @@ from app.services.common.callers import Caller
 from app.services.common.fields import DoorName, GalleryName, Input, Record
 from app.services.common.paging import Page, Paging, page
 from app.services.state.binding import lock_binding
-from app.services.state.gallery import covers
+from app.services.state.gallery import Gallery, covers, find_gallery
+from app.services.state.rotation import Overlap
 from app.storage.database import Database
 from app.storage.tables import deliveries, doors, events, galleries, webhooks
 
-_ALL_WEBHOOKS = select(webhooks, galleries.c.name.label("gallery"), doors.c.name.label("door")).select_from(
-    webhooks.outerjoin(galleries).outerjoin(doors, doors.c.id == webhooks.c.door_id)
+_ALL_WEBHOOKS = (
+    select(webhooks, galleries.c.name.label("gallery"), doors.c.name.label("door"))
+    .select_from(webhooks.outerjoin(galleries).outerjoin(doors, doors.c.id == webhooks.c.door_id))
+    .where(~webhooks.c.orphaned)
+)
+# A deleted gallery's webhook that has nothing left to send.
+FINISHED_ORPHAN = webhooks.c.orphaned & ~exists().where(
+    deliveries.c.webhook_id == webhooks.c.id, deliveries.c.status == "pending"
 )
 
 Url = Annotated[str, Field(max_length=2000)]
@@ -45,6 +52,11 @@ class WebhookChange(Input):
     enabled: bool | None = None
 
 
+class Failure(Record):
+    time: datetime
+    outcome: str = Field(examples=["HTTP 503"])
+
+
 class Webhook(Record):
     id: int
     url: str
@@ -55,6 +67,12 @@ class Webhook(Record):
     enabled: bool
     """A receiver that answers 410 turns it off."""
     created_at: datetime
+    disabled_reason: Literal["gone"] | None = None
+    """`gone` if the receiver turned it off."""
+    last_failure: Failure | None = None
+    """The latest attempt, if it failed. Null again once a message is delivered."""
+    previous_until: datetime | None = None
+    """After a rotation: until when the secret before signs too."""
 
 
 class IssuedWebhook(Webhook):
@@ -94,7 +112,7 @@ class Webhooks:
     def create(self, caller: Caller, new: NewWebhook) -> IssuedWebhook:
         caller.require_every_gallery()
         address = self._checked_address(new.url)
-        secret = b"whsec_" + base64.b64encode(secrets.token_bytes(32))
+        secret = _new_secret()
         with self.database.write() as connection:
             gallery, door_id = lock_binding(connection, new.gallery, new.door)
             values = new.model_dump(exclude={"gallery", "door", "url"})
@@ -129,8 +147,24 @@ class Webhooks:
         caller.require_every_gallery()
         with self.database.write() as connection:
             _find(connection, webhook_id)
+            gallery = _gallery_of(connection, webhook_id)
             connection.execute(delete(webhooks).where(webhooks.c.id == webhook_id))
-            audit.record(connection, caller, "webhook.deleted", details=WebhookDetails(id=webhook_id))
+            audit.record(connection, caller, "webhook.deleted", gallery, details=WebhookDetails(id=webhook_id))
+
+    def rotate_secret(self, caller: Caller, webhook_id: int, overlap: Overlap) -> IssuedWebhook:
+        """Give a webhook a new secret. A secret from before the last rotation stops signing now."""
+        caller.require_every_gallery()
+        secret, until = _new_secret(), overlap.end()
+        values = {
+            "secret": self.database.cipher.seal(secret),
+            "previous_secret": webhooks.c.secret if until else None,
+            "previous_until": until,
+        }
+        with self.database.write() as connection:
+            connection.execute(update(webhooks).where(webhooks.c.id == webhook_id).values(values))
+            rotated = self._to_webhook(_find(connection, webhook_id))
+            _record_change(connection, caller, webhook_id, ["secret"])
+            return IssuedWebhook(**rotated.model_dump(), secret=secret.decode())
 
     def deliveries(self, caller: Caller, webhook_id: int, paging: Paging) -> Page[Delivery]:
         self.get(caller, webhook_id)
@@ -149,12 +183,33 @@ class Webhooks:
 
 
 def change_webhook(connection: Connection, caller: Caller, webhook_id: int, values: dict[str, Any]) -> None:
-    connection.execute(update(webhooks).where(webhooks.c.id == webhook_id).values(values))
+    """Store checked `values`. Any change ends a pause, and turning it off drops the messages that wait."""
+    implied = {"paused_until": None} | ({"disabled_reason": None} if values.get("enabled") else {})
+    connection.execute(update(webhooks).where(webhooks.c.id == webhook_id).values(values | implied))
     if values.get("enabled") is False:
         waiting = (deliveries.c.webhook_id == webhook_id) & (deliveries.c.status == "pending")
         connection.execute(update(deliveries).where(waiting).values(status="dropped"))
-    fields = sorted("url" if name == "address" else name for name in values)
-    audit.record(connection, caller, "webhook.updated", details=WebhookDetails(id=webhook_id, fields=fields))
+    _record_change(connection, caller, webhook_id, sorted("url" if name == "address" else name for name in values))
+
+
+def orphan_webhooks(connection: Connection, gallery: Gallery) -> None:
+    """Let a gallery's webhooks outlive it, to send what is queued. Housekeeping deletes them afterwards."""
+    theirs = update(webhooks).filter_by(gallery_id=gallery.id, door_id=None, enabled=True)
+    connection.execute(theirs.values(gallery_id=None, orphaned=True))
+
+
+def _record_change(connection: Connection, caller: Caller, webhook_id: int, fields: list[str]) -> None:
+    details = WebhookDetails(id=webhook_id, fields=fields)
+    audit.record(connection, caller, "webhook.updated", _gallery_of(connection, webhook_id), details=details)
+
+
+def _gallery_of(connection: Connection, webhook_id: int) -> Gallery | None:
+    name = connection.scalar(select(galleries.c.name).join(webhooks).where(webhooks.c.id == webhook_id))
+    return find_gallery(connection, name) if name else None
+
+
+def _new_secret() -> bytes:
+    return b"whsec_" + base64.b64encode(secrets.token_bytes(32))
 
 
 def _find(connection: Connection, webhook_id: int) -> Any:

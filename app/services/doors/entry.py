@@ -20,13 +20,13 @@ from app.services.doors.approach import Evidence, weigh
 from app.services.doors.doors import find_door
 from app.services.doors.locks import Locks
 from app.services.doors.pictures import keep_picture
-from app.services.doors.settings import Door
+from app.services.doors.settings import REASON_FOR_STATUS, Door
 from app.services.identify.matching import Verdict
 from app.services.identify.presence import check_liveness
 from app.services.identify.search import GalleryRebuilt, Search
 from app.services.search.cache import Cache
 from app.services.state.networks import serving_pipeline
-from app.services.state.subject import EntryRow, badge_holder, entry_rows
+from app.services.state.subject import EntryRow, badge_holder, entry_rows, status_of
 from app.storage.database import Database
 from app.storage.tables import now
 from app.vision.face import Face, Pipeline, Timings
@@ -162,7 +162,7 @@ def _outcome(
     elif person is None or verdict.subject_id is None:
         reason = "badge_mismatch" if badge else "unknown"
     elif verdict.decision != "match":
-        reason = "suspended" if not person.active else "out_of_date"
+        reason = REASON_FOR_STATUS.get(status_of(person), "out_of_date")
     elif badge and person.badge != badge:  # it was withdrawn just now
         reason = "unknown_badge"
     elif "badge" in door.policy.require and not badge:

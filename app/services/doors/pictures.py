@@ -1,7 +1,8 @@
 """The pictures that a door keeps of approaches, if it is told to."""
 
+from collections import Counter
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, delete, insert, select
 
@@ -9,13 +10,14 @@ from app.errors import NotFound
 from app.services.activity import audit
 from app.services.activity.event_types import ViewedDetails
 from app.services.activity.events import Event
+from app.services.activity.retention import record_purge
 from app.services.common.callers import Caller
 from app.services.doors.settings import Door
 from app.services.state.gallery import Gallery, find_gallery
 from app.storage import scrubbing
 from app.storage.cipher import Cipher
 from app.storage.database import Database
-from app.storage.tables import events, now, pictures
+from app.storage.tables import events, galleries, now, pictures
 from app.vision.face import Face
 from app.vision.imaging.portrait import cut_portrait
 
@@ -54,12 +56,14 @@ class Pictures:
             )
         return self.database.cipher.open(row.jpeg)
 
-    def delete_expired(self) -> None:
-        """One batch at most."""
-        expired = select(pictures.c.event_id).where(pictures.c.expires_at <= now()).limit(500)
+    def delete_expired(self, moment: datetime) -> None:
+        """Delete one batch of the pictures that have expired by `moment`, and log that."""
+        expired = select(pictures.c.event_id).where(pictures.c.expires_at <= moment).limit(500)
         with self.database.read() as connection:
             if connection.scalar(expired.limit(1)) is None:
                 return
         with self.database.write() as connection:
-            connection.execute(delete(pictures).where(pictures.c.event_id.in_(expired)))
+            names = {row.id: row.name for row in connection.execute(select(galleries.c.id, galleries.c.name))}
+            going = delete(pictures).where(pictures.c.event_id.in_(expired)).returning(pictures.c.gallery_id)
+            record_purge(connection, "pictures", Counter(map(names.get, connection.scalars(going))), moment)
         scrubbing.empty_log(self.database)

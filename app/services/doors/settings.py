@@ -12,9 +12,16 @@ from app.services.common.decisions import LivenessMode, Reason
 from app.services.common.fields import DoorName, GalleryName, Input, TimeZone
 from app.services.doors.relays import Relay
 from app.services.doors.rules import Rule, refusal
-from app.services.state.subject import EntryRow, SubjectRow, status_of
+from app.services.state.subject import EntryRow, Status, SubjectRow, status_of
 
 Factor = Literal["face", "badge"]
+
+REASON_FOR_STATUS: dict[Status, Reason] = {
+    "suspended": "suspended",
+    "not_yet_valid": "out_of_date",
+    "expired": "out_of_date",
+    "no_consent": "no_consent",
+}
 
 
 def _with_face(factors: list[Factor]) -> list[Factor]:
@@ -55,7 +62,7 @@ class Policy(Input):
     def refusal(self, person: EntryRow | SubjectRow, moment: datetime) -> Reason | None:
         """Why a known person may not pass at `moment`, or None if they may."""
         if (status := status_of(person, moment)) != "active":
-            return "suspended" if status == "suspended" else "out_of_date"
+            return REASON_FOR_STATUS[status]
         return refusal(self.rules, self.holidays, person.groups, moment.astimezone(ZoneInfo(self.timezone)))
 
     def keeps_picture(self, reason: Reason | None) -> bool:

@@ -34,6 +34,8 @@ class GalleryChange(Input):
     """How often one attempt by a stranger may be accepted. Null is the pipeline's default."""
     liveness: LivenessMode = "off"
     """`observe` checks and records. `enforce` also refuses a face that is not live."""
+    require_consent: bool = False
+    """Someone without `consent` is not enrolled, and is denied."""
 
 
 class NewGallery(GalleryChange):
@@ -56,6 +58,7 @@ class GalleryRecord(Record):
     """What an operator should know about the pipeline."""
     target_fpir: float
     liveness: LivenessMode = "off"
+    require_consent: bool = False
     threshold: float
     """The least that identify uses. It is higher for a face in a crowd of look-alikes."""
     verify_threshold: float
@@ -95,15 +98,13 @@ class Galleries:
     def create(self, caller: Caller, new: NewGallery) -> GalleryRecord:
         caller.require_every_gallery()
         self._check(new)
+        settings = new.model_dump(exclude={"name"})
         with self.database.write() as connection:
             try:
-                insert_gallery(
-                    connection, new.name, pipeline=new.pipeline, target_fpir=new.target_fpir, liveness=new.liveness
-                )
+                insert_gallery(connection, new.name, **settings)
             except exc.IntegrityError:
                 raise Conflict("gallery_exists", f"There is a gallery named {new.name} already.") from None
-            details = GalleryDetails(pipeline=new.pipeline, target_fpir=new.target_fpir, liveness=new.liveness)
-            audit.record(connection, caller, "gallery.created", find_gallery(connection, new.name), details=details)
+            audit.record(connection, caller, "gallery.created", find_gallery(connection, new.name), details=settings)
         return self.get(caller, new.name)
 
     def update(self, caller: Caller, name: str, change: GalleryChange) -> GalleryRecord:
@@ -112,20 +113,9 @@ class Galleries:
             gallery = lock_gallery(connection, caller.gallery_for(name))
             if change.pipeline:
                 self._change_pipeline(connection, caller, gallery, change.pipeline)
-            if "target_fpir" in change.model_fields_set:
-                set_gallery(connection, gallery, target_fpir=change.target_fpir)
-                audit.record(
-                    connection,
-                    caller,
-                    "gallery.updated",
-                    gallery,
-                    details=GalleryDetails(target_fpir=change.target_fpir),
-                )
-            if "liveness" in change.model_fields_set:
-                set_gallery(connection, gallery, liveness=change.liveness)
-                audit.record(
-                    connection, caller, "gallery.updated", gallery, details=GalleryDetails(liveness=change.liveness)
-                )
+            for field, value in change.model_dump(exclude_unset=True, exclude={"pipeline"}).items():
+                set_gallery(connection, gallery, **{field: value})
+                audit.record(connection, caller, "gallery.updated", gallery, details={field: value})
         return self.get(caller, name)
 
     def pipelines_on_offer(self) -> list[PipelineRecord]:
@@ -199,6 +189,7 @@ class Galleries:
             notice=self._notice(view),
             target_fpir=view.target_fpir,
             liveness=gallery.liveness,
+            require_consent=gallery.require_consent,
             response_threshold=response_threshold(view, view.target_fpir),
             threshold=view.threshold,
             verify_threshold=view.verify_threshold,

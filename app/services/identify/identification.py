@@ -7,7 +7,7 @@ from typing import cast
 
 from sqlalchemy import Connection
 
-from app.errors import Invalid
+from app.errors import Invalid, NotFound
 from app.services.activity import audit
 from app.services.activity.event_types import RecognitionDetails, TriedDetails
 from app.services.common.callers import Caller
@@ -16,7 +16,7 @@ from app.services.common.stopwatch import timed
 from app.services.identify.answers import Answer, IdentifyOptions, ProbeOptions, VerifyOptions, to_answer
 from app.services.identify.matching import Verdict
 from app.services.identify.presence import check_liveness, enforced
-from app.services.identify.search import GalleryRebuilt, Search
+from app.services.identify.search import GalleryRebuilt, Search, record_unknown_claim
 from app.services.models.registry import find_model, model_erased
 from app.services.search.cache import Cache, View
 from app.services.search.loaded_model import LoadedModel, load_model
@@ -50,9 +50,14 @@ class Identification:
     def verify(self, caller: Caller, image: bytes, options: VerifyOptions) -> Answer:
         """Compare the faces in `image` with the one person whom `options` names."""
         while True:
-            with self.database.read() as connection:
-                view = self.cache.view(connection, caller.gallery_for(options.gallery))
-                claimed = _claimed_subject(connection, view, options)
+            try:
+                with self.database.read() as connection:
+                    view = self.cache.view(connection, caller.gallery_for(options.gallery))
+                    claimed = _claimed_subject(connection, view, options)
+            except NotFound as error:
+                if error.code == "subject_not_found":
+                    record_unknown_claim(self.database, caller, view.gallery, options)
+                raise
             with suppress(GalleryRebuilt):
                 return self.recognise(caller, Search(view, claimed=claimed), image, options)
 

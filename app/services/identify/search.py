@@ -7,6 +7,10 @@ import numpy as np
 from sqlalchemy import Connection
 
 from app.recognition.decision import template_of
+from app.services.activity import audit
+from app.services.activity.event_types import RecognitionDetails, TriedDetails
+from app.services.common.callers import Caller
+from app.services.identify.answers import VerifyOptions
 from app.services.identify.matching import (
     Reading,
     Standing,
@@ -18,7 +22,9 @@ from app.services.identify.matching import (
 )
 from app.services.search.cache import View
 from app.services.search.loaded_model import LoadedModel
+from app.services.state.gallery import Gallery
 from app.services.state.subject import entry_rows, status_of
+from app.storage.database import Database
 from app.vision.face import Face, Pipeline
 
 
@@ -70,3 +76,14 @@ class Search:
         if self.claimed:
             return read_as_one(self.view, self.claimed, face)
         return read_among_all(self.view, self.model, face, self.top_k)
+
+
+def record_unknown_claim(database: Database, caller: Caller, gallery: Gallery, options: VerifyOptions) -> None:
+    """Log a verification with a badge or an id that nobody has. It is left out, since it may identify someone."""
+    with database.write(durable=False) as connection:
+        if options.dry_run:
+            caller.require("admin", "`dry_run`")
+            audit.record(connection, caller, "photo.tried", gallery, details=TriedDetails(outcome="unknown"))
+        else:
+            details = RecognitionDetails(mode="verify", not_found="badge" if options.badge else "subject")
+            audit.record(connection, caller, "recognition.unknown", gallery, details=details)

@@ -1,8 +1,10 @@
 """Adding photos to a person."""
 
 import hashlib
-from collections.abc import Sequence
+import operator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 from pydantic import Field
@@ -17,7 +19,7 @@ from app.services.people.enrolment_checks import Vetting
 from app.services.search.cache import Cache, View
 from app.services.state.gallery import Gallery, advance, find_gallery, lock_gallery, set_gallery
 from app.services.state.networks import serving_pipeline
-from app.services.state.subject import Status, find_subject, subject_or_none
+from app.services.state.subject import Status, find_subject, lacks_consent, subject_or_none
 from app.services.state.templates import refresh_templates, store_extraction
 from app.storage.database import Database
 from app.storage.tables import photos, subjects
@@ -76,6 +78,7 @@ class Enrolment:
     database: Database
     cache: Cache
     pipelines: Pipelines
+    in_turn: Callable[[Callable[[], Extracted]], Extracted] = operator.call  # runs one photo's extraction
 
     def enrol(self, caller: Caller, images: Sequence[bytes], options: EnrolOptions) -> Enrolled:
         """Store the usable `images` for one subject. If none is usable, the first one's refusal is raised."""
@@ -93,14 +96,18 @@ class Enrolment:
             awaits_weights = self.pipelines.awaiting_weights
             with self.database.read() as connection:
                 gallery = find_gallery(connection, name)
-                stored = _stored_photos(connection, gallery, options.subject, must_exist=not options.create)
+                _check_enrollable(connection, gallery, options.subject, must_exist=not options.create)
+                stored = _stored_photos(connection, gallery, options.subject)
             pipeline = serving_pipeline(self.pipelines, gallery, gallery.pipeline or self.pipelines.preferred)
             new = {digest: image for digest, image in zip(digests, images, strict=True) if digest not in stored}
-            extracted = {digest: _extract(pipeline, image, options) for digest, image in new.items()}
+            extracted = {
+                digest: self.in_turn(partial(_extract, pipeline, image, options)) for digest, image in new.items()
+            }
             with self.database.write() as connection:
                 lock_gallery(connection, name)
                 view = self.cache.view(connection, name)
-                stored = _stored_photos(connection, view.gallery, options.subject, must_exist=not options.create)
+                _check_enrollable(connection, view.gallery, options.subject, must_exist=not options.create)
+                stored = _stored_photos(connection, view.gallery, options.subject)
                 if view.pipeline == pipeline.name and all(each in stored or each in new for each in digests):
                     change = _Change(connection, self.database, caller, view, options.subject, options.force, stored)
                     outcome = change.apply(digests, extracted)
@@ -183,10 +190,20 @@ class _Change:
         audit.record(connection, self.caller, "subject.enrolled", gallery, subject_id=subject_id, details=details)
 
 
-def _stored_photos(connection: Connection, gallery: Gallery, external_id: str, *, must_exist: bool) -> dict[str, int]:
-    """The ids of the subject's photos, by the digest of their upload."""
+def _check_enrollable(connection: Connection, gallery: Gallery, external_id: str, *, must_exist: bool) -> None:
     if must_exist:
         find_subject(connection, gallery, external_id)
+    if gallery.require_consent and (
+        (subject := subject_or_none(connection, gallery, external_id)) is None or lacks_consent(subject)
+    ):
+        raise Conflict(
+            "consent_required",
+            f"The gallery {gallery.name} requires consent. Give this person a record with `consent` first.",
+        )
+
+
+def _stored_photos(connection: Connection, gallery: Gallery, external_id: str) -> dict[str, int]:
+    """The ids of the subject's photos, by the digest of their upload."""
     theirs = select(photos.c.digest, photos.c.id).join(subjects)
     theirs = theirs.where(subjects.c.gallery_id == gallery.id, subjects.c.external_id == external_id)
     return {photo.digest: photo.id for photo in connection.execute(theirs)}

@@ -3,21 +3,27 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import datetime
 
-from sqlalchemy import ColumnElement, Connection, delete, func, insert, literal, select, true
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, literal, select, true, update
 
 from app.errors import FacegateError, NotFound
 from app.services.activity import audit
-from app.services.activity.event_types import CountDetails
+from app.services.activity.event_types import CountDetails, ErasedDetails
+from app.services.activity.webhooks import orphan_webhooks
 from app.services.common.callers import SERVICE, Caller
 from app.services.models.registry import erase_models
 from app.services.search.cache import Cache
 from app.services.state.gallery import Gallery, advance, ensure_default_gallery, lock_gallery
 from app.services.state.subject import find_subject
 from app.services.state.templates import refresh_templates
-from app.storage import scrubbing
+from app.storage import ledger, scrubbing
+from app.storage.bulk import among
+from app.storage.cipher import Cipher
 from app.storage.database import Database
-from app.storage.tables import erasures, galleries, now, photos, subjects
+from app.storage.tables import erasures, galleries, now, photos, replies, subjects
+
+_FOR_LEDGER = select(subjects.c.id, subjects.c.created_at, subjects.c.external_id)
 
 
 @dataclass(frozen=True)
@@ -27,13 +33,12 @@ class Erasure:
 
     def erase_subject(self, caller: Caller, gallery_name: str | None, external_id: str) -> None:
         with self.erasing(caller, gallery_name) as (connection, gallery):
-            erase_subjects(
-                connection, caller, gallery, subjects.c.id == find_subject(connection, gallery, external_id).id
-            )
+            named = subjects.c.id == find_subject(connection, gallery, external_id).id
+            erase_subjects(connection, caller, gallery, named, cipher=self.database.cipher)
 
     def erase_everyone(self, caller: Caller, gallery_name: str | None) -> int:
         with self.erasing(caller, gallery_name) as (connection, gallery):
-            return erase_subjects(connection, caller, gallery, true())
+            return erase_subjects(connection, caller, gallery, true(), cipher=self.database.cipher)
 
     def erase_photo(self, caller: Caller, gallery_name: str | None, external_id: str, photo_id: int) -> None:
         with self.erasing(caller, gallery_name) as (connection, gallery):
@@ -45,47 +50,23 @@ class Erasure:
         """Its keys and webhooks go with it. `default` comes back, empty."""
         caller.require_every_gallery()
         with self.erasing(caller, name) as (connection, gallery):
-            connection.execute(delete(galleries).where(galleries.c.id == gallery.id))
-            ensure_default_gallery(connection)
-            scrubbing.note_erasure(connection)
-            audit.record(
-                connection, caller, "gallery.deleted", gallery, details=CountDetails(subjects=gallery.subject_count)
-            )
+            erase_whole_gallery(connection, self.database.cipher, caller, gallery)
 
-    def purge(self) -> None:
-        """Erase everyone whose `erase_after` has passed."""
-        due = subjects.c.erase_after <= now()
+    def purge(self, moment: datetime | None = None) -> None:
+        """Erase everyone whose `erase_after` has passed by now, or by `moment`."""
+        due = subjects.c.erase_after <= (moment or now())
         with self.database.read() as connection:
             of_due = galleries.c.id.in_(select(subjects.c.gallery_id).where(due))
             names = connection.scalars(select(galleries.c.name).where(of_due)).all()
         for name in names:
             with suppress(NotFound), self.erasing(SERVICE, name) as (connection, gallery):
-                erase_subjects(connection, SERVICE, gallery, due)
+                erase_subjects(connection, SERVICE, gallery, due, cipher=self.database.cipher)
 
     def erase_photos(
         self, connection: Connection, caller: Caller, gallery: Gallery, which: ColumnElement[bool]
     ) -> Sequence[int]:
         """Erase the photos that match `which`, and return their ids. Call it inside `erasing`."""
-        in_gallery = select(subjects.c.id).where(
-            subjects.c.id == photos.c.subject_id, subjects.c.gallery_id == gallery.id
-        )
-        going = delete(photos).where(which, in_gallery.exists())
-        gone = connection.execute(going.returning(photos.c.id, photos.c.subject_id, photos.c.revision)).all()
-        if not gone:
-            return []
-        gallery = advance(connection, gallery, photos=-len(gone))
-        oldest = min(photo.revision for photo in gone)
-        connection.execute(
-            insert(erasures).values(gallery_id=gallery.id, revision=gallery.revision, oldest_revision=oldest)
-        )
-        owners = sorted({photo.subject_id for photo in gone})
-        for subject_id in owners:
-            refresh_templates(connection, self.database.cipher, gallery, subject_id)
-        erase_models(connection, gallery, oldest)
-        scrubbing.note_erasure(connection)
-        for subject_id in owners:
-            audit.record(connection, caller, "photo.erased", gallery, subject_id=subject_id)
-        return [photo.id for photo in gone]
+        return erase_photos(connection, self.database.cipher, caller, gallery, which)
 
     @contextmanager
     def erasing(self, caller: Caller, gallery_name: str | None) -> Iterator[tuple[Connection, Gallery]]:
@@ -100,14 +81,27 @@ class Erasure:
 
 
 def erase_subjects(
-    connection: Connection, caller: Caller, gallery: Gallery, which: ColumnElement[bool], oldest: int | None = None
+    connection: Connection,
+    caller: Caller,
+    gallery: Gallery,
+    which: ColumnElement[bool],
+    oldest: int | None = None,
+    *,
+    cipher: Cipher | None = None,
 ) -> int:
-    """Erase the subjects that match `which`. `oldest` is their first photo's revision, if it was moved away."""
+    """Erase the subjects of a locked gallery that match `which`, and count them.
+
+    `oldest` is their first photo's revision, if it was moved away. With `cipher`, the ledger will know their ids.
+    """
     which &= subjects.c.gallery_id == gallery.id
     going = select(subjects.c.id).where(which)
-    people = connection.execute(select(func.count()).select_from(subjects).where(which)).scalar_one()
-    if not people:
+    rows = connection.execute(_FOR_LEDGER.where(which)).all()
+    if not (people := len(rows)):
         return 0
+    if cipher:
+        ledger.note_erased_people(connection, cipher, gallery.name, rows)
+    else:
+        ledger.note(connection, "subject.erased", rows)
     their_photos = select(func.count(), func.min(photos.c.revision)).where(photos.c.subject_id.in_(going))
     photo_count, first_revision = connection.execute(their_photos).one()
     gallery = advance(connection, gallery, subjects=-people, photos=-photo_count)
@@ -118,12 +112,62 @@ def erase_subjects(
         insert(erasures).from_select(["subject_id", "gallery_id", "revision", "oldest_revision"], notices)
     )
     connection.execute(delete(subjects).where(which))
+    _forget_replies(connection, gallery)
     erase_models(connection, gallery, oldest)
     scrubbing.note_erasure(connection)
     audit.record(
-        connection, caller, "subject.erased", gallery, details=CountDetails(subjects=people, photos=photo_count)
+        connection, caller, "subject.erased", gallery, details=ErasedDetails(subjects=people, photos=photo_count)
     )
     return people
+
+
+def erase_photos(
+    connection: Connection, cipher: Cipher, caller: Caller, gallery: Gallery, which: ColumnElement[bool]
+) -> Sequence[int]:
+    """Erase the photos of a locked gallery that match `which`, and return their ids."""
+    in_gallery = select(subjects.c.id).where(subjects.c.id == photos.c.subject_id, subjects.c.gallery_id == gallery.id)
+    going = delete(photos).where(which, in_gallery.exists())
+    gone = connection.execute(
+        going.returning(photos.c.id, photos.c.subject_id, photos.c.revision, photos.c.created_at)
+    ).all()
+    if not gone:
+        return []
+    gallery = advance(connection, gallery, photos=-len(gone))
+    oldest = min(photo.revision for photo in gone)
+    connection.execute(
+        insert(erasures).values(gallery_id=gallery.id, revision=gallery.revision, oldest_revision=oldest)
+    )
+    ledger.note(connection, "photo.erased", gone)
+    owners = sorted({photo.subject_id for photo in gone})
+    _forget_replies(connection, gallery, owners)
+    for subject_id in owners:
+        refresh_templates(connection, cipher, gallery, subject_id)
+    erase_models(connection, gallery, oldest)
+    scrubbing.note_erasure(connection)
+    for subject_id in owners:
+        audit.record(connection, caller, "photo.erased", gallery, subject_id=subject_id)
+    return [photo.id for photo in gone]
+
+
+def erase_whole_gallery(connection: Connection, cipher: Cipher, caller: Caller, gallery: Gallery) -> None:
+    """Delete a locked gallery. Its webhooks stay until they have sent `gallery.deleted`."""
+    everyone = connection.execute(_FOR_LEDGER.where(subjects.c.gallery_id == gallery.id)).all()
+    ledger.note_erased_people(connection, cipher, gallery.name, everyone)
+    ledger.note(connection, "gallery.erased", [gallery])
+    audit.record(connection, caller, "gallery.deleted", gallery, details=CountDetails(subjects=gallery.subject_count))
+    orphan_webhooks(connection, gallery)
+    connection.execute(delete(galleries).where(galleries.c.id == gallery.id))
+    ensure_default_gallery(connection)
+    _forget_replies(connection, gallery)
+    scrubbing.note_erasure(connection)
+
+
+def _forget_replies(connection: Connection, gallery: Gallery, about: Sequence[int] = ()) -> None:
+    """Clear the remembered answers that may name the people `about`, or people whose rows were just deleted."""
+    in_gallery = replies.c.gallery_id.is_(None) | (replies.c.gallery_id == gallery.id)
+    theirs = replies.c.subject_id.is_(None) | among(replies.c.subject_id, about)
+    naming = update(replies).where(replies.c.names_people, replies.c.body.is_not(None), in_gallery, theirs)
+    connection.execute(naming.values(body=None))
 
 
 def photo_not_found(photo_id: int) -> NotFound:

@@ -68,13 +68,13 @@ class GalleryPhotos:
             return len(self.erasure.erase_photos(connection, caller, gallery, which))
 
     def erase_label(self, caller: Caller, subject: str) -> None:
-        """Erase a person. A record with restrictions or groups is kept: clients delete and add again to retrain."""
+        """Erase a person. A record that decides on their entry is kept: clients delete and add again to retrain."""
         with self.erasure.erasing(caller, None) as (connection, gallery):
             person = subject_or_none(connection, gallery, subject)
-            if person and (restrictions_of(person) or person.groups):
+            if person and (restrictions_of(person) or person.groups or (person.require_consent and person.consent)):
                 self.erasure.erase_photos(connection, caller, gallery, photos.c.subject_id == person.id)
             elif person:
-                erase_subjects(connection, caller, gallery, subjects.c.id == person.id)
+                erase_subjects(connection, caller, gallery, subjects.c.id == person.id, cipher=self.database.cipher)
 
 
 def _labelled(gallery: Gallery) -> Select[*tuple[Any, ...]]:

@@ -10,9 +10,10 @@ from app.services.activity.event_types import SubjectUpdatedDetails
 from app.services.common.callers import Caller
 from app.services.people.enrolment_checks import MAX_PHOTOS_A_SUBJECT
 from app.services.people.erasure import Erasure, erase_subjects
+from app.services.people.subjects import store_fields
 from app.services.state.gallery import advance
 from app.services.state.restrictions import restrictions_of
-from app.services.state.subject import SubjectRow, find_subject
+from app.services.state.subject import SubjectRow, consent_time, find_subject, lacks_consent
 from app.services.state.templates import ever_had_face, refresh_templates
 from app.storage.database import Database
 from app.storage.tables import events, photos, pictures, subjects
@@ -42,7 +43,7 @@ class Merging:
             # Only now, because a badge number is unique.
             gained = {field: getattr(source, field) for field in _FILLED_IF_EMPTY if not getattr(target, field)}
             if gained := {field: value for field, value in gained.items() if value}:
-                connection.execute(update(subjects).where(subjects.c.id == target.id).values(gained))
+                store_fields(connection, target, gained)
             details = SubjectUpdatedDetails(fields=sorted(gained), active=target.active, merged_photos=moved)
             audit.record(connection, caller, "subject.updated", gallery, subject_id=target.id, details=details)
 
@@ -53,6 +54,8 @@ def _check_mergeable(source: SubjectRow, target: SubjectRow) -> None:
     lifted = [field for field, value in restrictions_of(source).items() if getattr(target, field) != value]
     if source.groups and not set(target.groups) <= set(source.groups):
         lifted.append("groups")
+    if (lacks_consent(source) or lacks_consent(target)) and consent_time(source) != consent_time(target):
+        lifted.append("consent")
     if lifted:
         raise Conflict(
             "merge_lifts_restriction",

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from app.services.activity import audit
+from app.services.activity.event_types import ViewedDetails
 from app.services.activity.events import ALL_EVENTS, Event, to_event
 from app.services.common.callers import Caller
 from app.services.common.fields import GalleryName, Record
@@ -67,13 +68,15 @@ class Photos:
             return page(connection, theirs, photos.c.id, query, lambda row: Photo(**row._asdict()))
 
     def jpeg(self, caller: Caller, gallery_name: str | None, external_id: str, photo_id: int) -> bytes:
-        with self.database.read() as connection:
-            subject = find_subject(connection, find_gallery(connection, caller.gallery_for(gallery_name)), external_id)
-            sealed = connection.scalar(
-                select(photos.c.jpeg).where(photos.c.id == photo_id, photos.c.subject_id == subject.id)
-            )
-        if sealed is None:
-            raise photo_not_found(photo_id)
+        """A stored portrait. The viewing is logged first."""
+        with self.database.write(durable=False) as connection:
+            gallery = find_gallery(connection, caller.gallery_for(gallery_name))
+            subject = find_subject(connection, gallery, external_id)
+            sealed = connection.scalar(select(photos.c.jpeg).filter_by(id=photo_id, subject_id=subject.id))
+            if sealed is None:
+                raise photo_not_found(photo_id)
+            details = ViewedDetails(image_id=photo_id)
+            audit.record(connection, caller, "photo.viewed", gallery, subject_id=subject.id, details=details)
         return self.database.cipher.open(sealed)
 
     def export(self, caller: Caller, gallery_name: str | None, external_id: str) -> Export:

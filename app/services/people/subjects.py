@@ -1,19 +1,22 @@
 """People's records: who they are, and when they may enter."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from pydantic import Field
-from sqlalchemy import Connection, Select, exists, func, insert, or_, select, update
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, insert, literal, select, update
 
 from app.errors import Conflict, Invalid
 from app.services.activity import audit
 from app.services.activity.event_types import SubjectUpdatedDetails
 from app.services.common.callers import Caller
 from app.services.common.fields import Document, GalleryName, Groups, Input, Line, Moment, Record, SubjectId
-from app.services.common.paging import Page, Paging, page
+from app.services.common.paging import Page, Paging
+from app.services.people.sorting import Sort, sorted_page
 from app.services.state.gallery import Gallery, find_gallery, lock_gallery, set_gallery
+from app.services.state.restrictions import Limits, tightened
 from app.services.state.subject import (
     Status,
     SubjectRow,
@@ -24,8 +27,17 @@ from app.services.state.subject import (
     subject_not_found,
 )
 from app.services.state.templates import has_face
+from app.storage import ledger
 from app.storage.database import Database
+from app.storage.folding import fold, search_text
 from app.storage.tables import now, photos, subjects
+
+# Built once, since an import runs them for every person.
+_INSERT = insert(subjects).returning(subjects.c.id)
+_UPDATE = update(subjects).where(subjects.c.id == bindparam("row_id"))
+_OTHERS = select(subjects.c.id).where(subjects.c.gallery_id == bindparam("gallery"), subjects.c.id != bindparam("own"))
+_OTHER_WITH_ID = _OTHERS.where(subjects.c.external_id == bindparam("value"))
+_OTHER_WITH_BADGE = _OTHERS.where(subjects.c.badge == bindparam("value"))
 
 
 class Consent(Input):
@@ -85,10 +97,12 @@ class Subject(Record):
 class SubjectQuery(Paging):
     gallery: GalleryName | None = None
     q: Line | None = None
-    """Text to look for in the id, name and badge."""
+    """Words to look for in the id, name and badge. Their case, accents and order do not count."""
     badge: Line | None = None
     status: Status | None = None
     has_face: bool | None = None
+    sort: Sort = "oldest"
+    """By `name`, someone without a name is placed by their id."""
 
 
 @dataclass(frozen=True)
@@ -97,17 +111,9 @@ class Subjects:
 
     def page(self, caller: Caller, query: SubjectQuery) -> Page[Subject]:
         with self.database.read() as connection:
-            found = _records(gallery := find_gallery(connection, caller.gallery_for(query.gallery)))
-            if query.q:
-                columns = (subjects.c.external_id, subjects.c.name, subjects.c.badge)
-                found = found.where(or_(*(column.icontains(query.q, autoescape=True) for column in columns)))
-            if query.badge:
-                found = found.where(subjects.c.badge == query.badge)
-            if query.status:
-                found = found.where(has_status(query.status))
-            if query.has_face is not None:
-                found = found.where(has_face(gallery) if query.has_face else ~has_face(gallery))
-            return page(connection, found, subjects.c.id, query, _to_subject)
+            gallery = find_gallery(connection, caller.gallery_for(query.gallery))
+            conditions = list(_conditions(gallery, query))
+            return sorted_page(connection, _records(gallery), conditions, query.sort, query, _to_subject)
 
     def get(self, caller: Caller, gallery_name: str | None, external_id: str) -> Subject:
         with self.database.read() as connection:
@@ -121,29 +127,80 @@ class Subjects:
     def create(self, caller: Caller, gallery_name: str | None, new: NewSubject) -> Subject:
         with self.database.write() as connection:
             gallery = lock_gallery(connection, caller.gallery_for(gallery_name))
-            values = _checked_values(connection, gallery, new, None) | {"gallery_id": gallery.id}
-            subject_id = connection.execute(insert(subjects).returning(subjects.c.id), values).scalar_one()
+            insert_subject(connection, caller, gallery, new)
             set_gallery(connection, gallery, subject_count=gallery.subject_count + 1)
-            audit.record(connection, caller, "subject.created", gallery, subject_id=subject_id)
             return read_subject(connection, gallery, new.id)
 
     def update(self, caller: Caller, gallery_name: str | None, external_id: str, change: SubjectChange) -> Subject:
         with self.database.write() as connection:
             gallery = lock_gallery(connection, caller.gallery_for(gallery_name))
-            current = find_subject(connection, gallery, external_id)
-            if values := _checked_values(connection, gallery, change, current):
-                connection.execute(update(subjects).where(subjects.c.id == current.id).values(values))
-                details = SubjectUpdatedDetails(
-                    fields=sorted(change.model_fields_set), active=values.get("active", current.active)
-                )
-                audit.record(connection, caller, "subject.updated", gallery, subject_id=current.id, details=details)
+            change_subject(connection, caller, gallery, find_subject(connection, gallery, external_id), change)
             return read_subject(connection, gallery, change.id or external_id)
+
+    def end_visit(self, caller: Caller, gallery_name: str | None, external_id: str) -> Subject:
+        """Bring `valid_until` forward to now. Only an admin may do this to someone whose record has no end."""
+        with self.database.write() as connection:
+            gallery = lock_gallery(connection, caller.gallery_for(gallery_name))
+            visitor = find_subject(connection, gallery, external_id)
+            if not (visitor.valid_until or visitor.erase_after):
+                caller.require("admin", "Ending the access of someone without `valid_until` or `erase_after`")
+            restrict_subject(
+                connection, caller, gallery, visitor, Limits.of(visitor).model_copy(update={"valid_until": now()})
+            )
+            return read_subject(connection, gallery, external_id)
 
 
 def read_subject(connection: Connection, gallery: Gallery, external_id: str) -> Subject:
-    if row := connection.execute(_records(gallery).where(subjects.c.external_id == external_id)).first():
+    theirs = _records(gallery).where(subjects.c.gallery_id == gallery.id, subjects.c.external_id == external_id)
+    if row := connection.execute(theirs).first():
         return _to_subject(row)
     raise subject_not_found(gallery)
+
+
+def insert_subject(
+    connection: Connection, caller: Caller, gallery: Gallery, new: NewSubject, *, from_roster: bool = False
+) -> int:
+    """Add a record to a locked gallery, and return its row id. The caller adds to the gallery's `subject_count`."""
+    values = _checked_values(connection, gallery, new, None) | {"gallery_id": gallery.id, "from_roster": from_roster}
+    subject_id: int = connection.execute(_INSERT, values).scalar_one()
+    audit.record(connection, caller, "subject.created", gallery, subject_id=subject_id)
+    return subject_id
+
+
+def change_subject(
+    connection: Connection, caller: Caller, gallery: Gallery, current: SubjectRow, change: SubjectChange
+) -> None:
+    """Edit a record in a locked gallery. A refusal is raised before anything is written."""
+    if values := _checked_values(connection, gallery, change, current):
+        _record_change(connection, caller, gallery, store_fields(connection, current, values), change.model_fields_set)
+
+
+def restrict_subject(
+    connection: Connection, caller: Caller, gallery: Gallery, current: SubjectRow, limits: Limits
+) -> None:
+    """Apply `limits` where they are stricter than the record. This never gives access."""
+    if values := tightened(current, limits):
+        _record_change(connection, caller, gallery, store_fields(connection, current, values), values)
+
+
+def store_fields(connection: Connection, current: SubjectRow, values: dict[str, Any]) -> SubjectRow:
+    """Write checked `values`, keep the search columns and the ledger up to date, and return the new row."""
+    after = current._replace(**values)
+    searchable = {
+        "folded_id": after.external_id.casefold(),
+        "search_text": search_text(after.external_id, after.name, after.badge),
+    }
+    connection.execute(_UPDATE, values | searchable | {"row_id": current.id})
+    if (limits := Limits.of(after)) != Limits.of(current):
+        ledger.note_state(connection, "subject.changed", after, limits.model_dump(mode="json"))
+    return after
+
+
+def _record_change(
+    connection: Connection, caller: Caller, gallery: Gallery, after: SubjectRow, fields: Iterable[str]
+) -> None:
+    details = SubjectUpdatedDetails(fields=sorted(fields), active=after.active)
+    audit.record(connection, caller, "subject.updated", gallery, subject_id=after.id, details=details)
 
 
 def _checked_values(
@@ -151,7 +208,7 @@ def _checked_values(
 ) -> dict[str, Any]:
     values = sent.model_dump(include=sent.model_fields_set - {"id"})
     if sent.id:
-        values |= {"external_id": sent.id, "folded_id": sent.id.casefold()}
+        values["external_id"] = sent.id
     if sent.consent:
         kept = (current.consent if current else None) or sent.consent.model_dump(mode="json")
         values["consent"] = kept | sent.consent.model_dump(mode="json", exclude_unset=True)
@@ -159,12 +216,25 @@ def _checked_values(
     after = (current._asdict() if current else {}) | values
     if after.get("valid_from") and after.get("valid_until") and after["valid_from"] >= after["valid_until"]:
         raise Invalid("invalid_request", "valid_from must lie before valid_until.")
-    others = (subjects.c.gallery_id == gallery.id) & (subjects.c.id != after.get("id", 0))
-    if sent.id and connection.scalar(select(exists().where(others, subjects.c.external_id == sent.id))):
+    others = {"gallery": gallery.id, "own": after.get("id", 0)}
+    if sent.id and connection.scalar(_OTHER_WITH_ID, others | {"value": sent.id}):
         raise Conflict("subject_exists", "Someone in this gallery has that id already.")
-    if sent.badge and connection.scalar(select(exists().where(others, subjects.c.badge == sent.badge))):
+    if sent.badge and connection.scalar(_OTHER_WITH_BADGE, others | {"value": sent.badge}):
         raise Conflict("badge_taken", "Someone in this gallery has that badge number already.")
     return values
+
+
+def _conditions(gallery: Gallery, query: SubjectQuery) -> Iterator[ColumnElement[bool]]:
+    yield subjects.c.gallery_id == gallery.id
+    if query.q:
+        for word in fold(query.q).replace(",", " ").split() or [query.q]:
+            yield subjects.c.search_text.contains(word, autoescape=True)
+    if query.badge:
+        yield subjects.c.badge == query.badge
+    if query.status:
+        yield has_status(query.status)
+    if query.has_face is not None:
+        yield has_face(gallery) if query.has_face else ~has_face(gallery)
 
 
 def _records(gallery: Gallery) -> Select[*tuple[Any, ...]]:
@@ -175,7 +245,8 @@ def _records(gallery: Gallery) -> Select[*tuple[Any, ...]]:
         # "+ 0" stops Postgres from finding the minimum by walking every photo in id order.
         select(func.min(photos.c.id + 0)).where(theirs).scalar_subquery().label("first_image_id"),
         has_face(gallery).label("has_face"),
-    ).where(subjects.c.gallery_id == gallery.id)
+        literal(gallery.require_consent).label("require_consent"),
+    )
 
 
 def _to_subject(row: Any) -> Subject:

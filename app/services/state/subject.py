@@ -4,13 +4,13 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, bindparam, case, select
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, case, select
 
 from app.errors import Conflict, NotFound
 from app.services.state.gallery import Gallery
 from app.storage.tables import galleries, now, subjects
 
-Status = Literal["active", "suspended", "not_yet_valid", "expired"]
+Status = Literal["active", "suspended", "not_yet_valid", "expired", "no_consent"]
 
 
 class SubjectRow(NamedTuple):
@@ -26,7 +26,9 @@ class SubjectRow(NamedTuple):
     consent: dict[str, Any] | None
     erase_after: datetime | None
     created_at: datetime
-    groups: list[str]
+    groups: Sequence[str] = ()
+    from_roster: bool = False
+    require_consent: bool = False  # of the gallery
 
 
 class EntryRow(NamedTuple):
@@ -42,14 +44,17 @@ class EntryRow(NamedTuple):
     erase_after: datetime | None
     groups: list[str]
     epoch: str  # of the gallery
+    consent: dict[str, Any] | None = None
+    require_consent: bool = False  # of the gallery
 
 
-_SUBJECTS = select(*(subjects.c[name] for name in SubjectRow._fields))
-_ENTRY_ROWS = (
-    select(*(subjects.c[name] for name in EntryRow._fields[:-1]), galleries.c.epoch)
-    .join(galleries)
-    .where(subjects.c.id.in_(bindparam("ids", expanding=True)))
-)
+def _select(fields: Sequence[str]) -> Select[*tuple[Any, ...]]:
+    columns = ((subjects if name in subjects.c else galleries).c[name] for name in fields)
+    return select(*columns).select_from(subjects.join(galleries))
+
+
+ALL_SUBJECTS = _select(SubjectRow._fields)
+_ENTRY_ROWS = _select(EntryRow._fields).where(subjects.c.id.in_(bindparam("ids", expanding=True)))
 
 
 def entry_rows(connection: Connection, subject_ids: Collection[int]) -> list[EntryRow]:
@@ -101,10 +106,13 @@ def find_badge(connection: Connection, gallery: Gallery, badge: str) -> SubjectR
 def has_status(status: Status) -> ColumnElement[bool]:
     """`status_of` as a condition on the subjects table."""
     moment = now()
+    required = select(galleries.c.require_consent).where(galleries.c.id == subjects.c.gallery_id).scalar_subquery()
+    given_at = subjects.c.consent["given_at"].as_string()  # in UTC, so that text sorts as time does, to the second
     status_now = case(
         (~subjects.c.active, "suspended"),
         ((subjects.c.valid_until <= moment) | (subjects.c.erase_after <= moment), "expired"),
         (subjects.c.valid_from > moment, "not_yet_valid"),
+        (required & (given_at.is_(None) | (given_at > f"{moment:%Y-%m-%dT%H:%M:%SZ}")), "no_consent"),
         else_="active",
     )
     return status_now == status
@@ -117,9 +125,23 @@ def status_of(subject: SubjectRow | EntryRow, moment: datetime | None = None) ->
         return "suspended"
     if any(end and end <= moment for end in (subject.valid_until, subject.erase_after)):
         return "expired"
-    return "not_yet_valid" if subject.valid_from and moment < subject.valid_from else "active"
+    if subject.valid_from and moment < subject.valid_from:
+        return "not_yet_valid"
+    return "no_consent" if lacks_consent(subject, moment) else "active"
+
+
+def lacks_consent(subject: SubjectRow | EntryRow, moment: datetime | None = None) -> bool:
+    """Whether the gallery requires consent, and the subject has not given it by now, or by `moment`."""
+    if not subject.require_consent:
+        return False
+    given_at = consent_time(subject)
+    return given_at is None or given_at > (moment or now())
+
+
+def consent_time(subject: SubjectRow | EntryRow) -> datetime | None:
+    return datetime.fromisoformat(subject.consent["given_at"]) if subject.consent else None
 
 
 def _first(connection: Connection, gallery: Gallery, which: ColumnElement[bool]) -> SubjectRow | None:
-    row = connection.execute(_SUBJECTS.where(subjects.c.gallery_id == gallery.id, which)).first()
+    row = connection.execute(ALL_SUBJECTS.where(subjects.c.gallery_id == gallery.id, which)).first()
     return SubjectRow._make(row) if row else None

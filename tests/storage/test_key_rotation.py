@@ -1,0 +1,148 @@
+"""Changing the encryption key."""
+
+import os
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
+import pytest
+from pydantic import SecretStr
+from sqlalchemy import insert, select, text, update
+
+from app.errors import FacegateError, Unavailable
+from app.services import maintenance
+from app.services.common.callers import SERVICE
+from app.services.people.subjects import NewSubject
+from app.storage import tables
+from app.storage.bulk import sealed_columns
+from tests.generated_faces import face
+from tests.in_process import machines
+from tests.servers import FACEGATE, eventually
+
+OLD, NEW = "the passphrase of last year", "the passphrase of this year"
+
+
+@pytest.fixture
+def new_machine(tmp_path, new_database):
+    with machines(tmp_path, new_database) as make:
+        yield make
+
+
+def fill_every_sealed_column(machine):
+    machine.enrol("ann", face(0), face(0, 1))
+    machine.subjects.create(SERVICE, None, NewSubject(id="gone"))
+    machine.erasure.erase_subject(SERVICE, None, "gone")
+    sealed, tomorrow = machine.database.cipher.seal(b"a secret value"), tables.now() + timedelta(days=1)
+    model = dict.fromkeys(["recipe", "params", "details", "report"], {})  # noqa: RUF024
+    model |= dict.fromkeys(["method", "features", "decision", "pipeline"], "")
+    model |= dict.fromkeys(["gallery_id", "version", "revision", "subject_count", "photo_count"], 1)
+    rows = {
+        tables.artefacts: {"model_id": 1, "format": 1},
+        tables.networks: {"name": "added", "sha256": "", "prior": {}},
+        tables.doors: {"name": "lobby", "gallery_id": 1, "policy": {}},
+        tables.pictures: {"event_id": 1, "gallery_id": 1, "expires_at": tomorrow},
+        tables.webhooks: {"types": [], "enabled": False},
+        tables.replies: {"key_id": 1, "token": "", "request_digest": "", "expires_at": tomorrow},
+    }
+    with machine.database.write() as connection:
+        connection.execute(insert(tables.models).values(model))
+        for table, row in rows.items():
+            connection.execute(insert(table).values(row | dict.fromkeys(sealed_columns(table), sealed)))
+
+
+def stored(machine):
+    """Every sealed value as it is stored, by column."""
+    with machine.database.read() as connection:
+        return {
+            f"{table.name}.{name}": connection.scalars(select(table.c[name]).order_by(*table.primary_key)).all()
+            for table in tables.metadata.sorted_tables
+            for name in sealed_columns(table)
+        }
+
+
+def plain(machine):
+    return {column: list(map(machine.database.cipher.open, values)) for column, values in stored(machine).items()}
+
+
+def command(machine, *arguments, program=FACEGATE, **variables):
+    environment = os.environ | machine.settings.as_environment() | variables
+    return subprocess.Popen([*program, *arguments], env=environment, stdout=subprocess.PIPE, text=True)
+
+
+STALLING = """
+import time
+from app import cli
+from app.services.activity import audit
+audit.record = lambda *_: (print("about to commit", flush=True), time.sleep(600))
+cli.main()
+"""
+
+
+def test_a_killed_rotation_changes_nothing_and_a_whole_one_everything(new_machine):
+    machine = new_machine(encryption_key=OLD)
+    fill_every_sealed_column(machine)
+    before, old_bytes = plain(machine), stored(machine)
+    assert all(before.values()), "the test must fill every sealed column"
+
+    stalling = [sys.executable, "-c", STALLING]
+    with command(machine, "rotate-encryption-key", program=stalling, FACEGATE_NEW_ENCRYPTION_KEY=NEW) as process:
+        assert process.stdout.readline() == "about to commit\n"
+        process.kill()
+    assert stored(machine.replica()) == old_bytes
+
+    assert maintenance.rotate_encryption_key(machine.settings, SecretStr(NEW))
+    assert not maintenance.rotate_encryption_key(machine.settings, SecretStr(NEW)), "repeating it is harmless"
+    restarted = machine.replica(encryption_key=NEW)
+    assert plain(restarted) == before
+    assert restarted.who(face(0, 2)) == "ann"
+    with pytest.raises(FacegateError, match="not the key"):
+        machine.replica()
+    files = b"".join(file.read_bytes() for file in machine.settings.data_dir.glob("facegate.db*"))
+    assert not any(value[:28] in files for values in old_bytes.values() for value in values)
+
+
+@pytest.mark.parametrize("old_key", [OLD, None])
+def test_a_server_with_the_old_key_writes_nothing_more(new_machine, old_key):
+    stale = new_machine(encryption_key=old_key)
+    maintenance.rotate_encryption_key(stale.settings, SecretStr(NEW))
+    with pytest.raises(Unavailable, match="Restart with the new"):
+        stale.enrol("ann", face(0))
+    assert not any(stored(stale).values())
+
+
+def test_a_rotation_waits_for_a_write_that_is_under_way(postgres, tmp_path):
+    """On SQLite there is only ever one writer."""
+    with machines(tmp_path, postgres.new_database) as make, ThreadPoolExecutor() as pool:
+        machine = make(encryption_key=OLD)
+        machine.enrol("ann", face(0))
+        with machine.database.write() as connection, machine.database.read() as watcher:
+            rotation = pool.submit(maintenance.rotate_encryption_key, machine.settings, SecretStr(NEW))
+            eventually(lambda: rotation.done() or watcher.scalar(text("SELECT pid FROM pg_locks WHERE NOT granted")))
+            connection.execute(update(tables.photos).values(jpeg=machine.database.cipher.seal(b"written late")))
+        assert rotation.result()
+        assert plain(machine.replica(encryption_key=NEW))["photos.jpeg"] == [b"written late"]
+
+
+def test_the_commands_restore_a_backup_from_before_a_rotation_and_keep_erasures(new_machine, tmp_path):
+    def output(machine, *arguments, **variables):
+        with command(machine, *arguments, **variables) as process:
+            return process.stdout.read()
+
+    old = new_machine(encryption_key=OLD)
+    old.enrol("ann", face(0))
+    old.enrol("bob", face(1))
+    maintenance.take_backup(old.database, old.settings, file := tmp_path / "site.backup")
+    old.erasure.erase_subject(SERVICE, None, "bob")
+    assert "brought back what was removed since the backup (erased people: 1)" in output(
+        old, "restore", file, "--replace"
+    )
+    maintenance.rotate_encryption_key(old.settings, SecretStr(NEW))
+    assert "Wrote 1 entries" in output(old.replica(encryption_key=NEW), "ledger", tmp_path / "site.ledger")
+
+    new = new_machine(encryption_key=NEW)
+    with pytest.raises(FacegateError, match="FACEGATE_OLD_ENCRYPTION_KEY"):
+        maintenance.restore(new.database, new.settings, file, replace=False)
+    said = output(new, "restore", file, "--ledger", tmp_path / "site.ledger", FACEGATE_OLD_ENCRYPTION_KEY=OLD)
+    assert "Applied what the ledger has recorded since the backup (erased people: 1)" in said
+    assert (new.who(face(0, 1)), new.who(face(1, 1))) == ("ann", None)
