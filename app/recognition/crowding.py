@@ -6,19 +6,21 @@ gallery, so its threshold is too low for strangers from the same group.
 The constants are in standard deviations of stranger scores, so that they do not depend on a network's scale.
 """
 
-import math
 from dataclasses import dataclass
 from functools import lru_cache
 from statistics import NormalDist
 
 import numpy as np
 
+from app.recognition.arrays import TINY, Matrix
 from app.recognition.decision import SAME_PERSON_SDS, Prior, Strangers, Vectors
 
 NEIGHBOURHOOD = 128  # a crowd is looked for among this many of the probe's closest templates
-MEMBERS = 5  # the people who are added to the probe and the nominee
+CANDIDATES = 64  # of those, the closest to the probe and the nominee together
+GROUPS = 16  # are grown around the probe and the nominee; the tightest one counts
+MEMBERS = 5  # the people who are added to each group
 MAX_EXCESS = 2.0  # of one member, so that a single look-alike is not a crowd
-NO_CROWD = 0.53  # a mean excess up to this is common by chance
+NO_CROWD = 0.6  # a mean excess up to this is common by chance
 FULL_CROWD = 1.0
 SMALL_GALLERY = 3.0  # the top score that is expected by chance among about 450 people
 
@@ -48,33 +50,41 @@ class CrowdDetector:
         `probe` and the nominee's `template` are (d,). `neighbourhood` is (n, d): the NEIGHBOURHOOD templates closest
         to the probe, with or without the nominee's. All are centred.
         """
-        by_chance = _highest_by_chance(self.people - 1)
-        scores = self._grow_group(probe, template, neighbourhood)
-        if not scores:
+        pair = probe + template
+        # Only a clear second id of the nominee is left out, since their look-alikes are the best sign of a crowd.
+        rows = np.flatnonzero(neighbourhood @ template < self._similarity_at(SECOND_ID))
+        if not len(rows) or not self.strangers.sd > 0:
             return 0.0
-        excess = sum(min(score - usual, MAX_EXCESS) for score, usual in zip(scores, by_chance, strict=False)) / MEMBERS
+        closest_first = rows[np.argsort(-(neighbourhood @ pair)[rows])[:CANDIDATES]]
+        by_chance = _highest_by_chance(self.people - 1)
+        excesses = self._grow_groups(pair, neighbourhood[closest_first])[:, : len(by_chance)] - by_chance
+        excess = float(np.minimum(excesses, MAX_EXCESS).sum(axis=1, where=np.isfinite(excesses)).max()) / MEMBERS
         # The top scores of a small gallery vary more by chance, so the same excess is weaker evidence.
         excess *= min(by_chance[0] / SMALL_GALLERY, 1)
         return min(max((excess - NO_CROWD) / (FULL_CROWD - NO_CROWD), 0.0), 1.0)
 
-    def _grow_group(self, probe: Vectors, template: Vectors, neighbourhood: Vectors) -> list[float]:
-        """Start a group with the probe and the nominee, and MEMBERS times add the person closest to the group's mean.
+    def _grow_groups(self, pair: Vectors, others: Vectors) -> Matrix:
+        """Grow up to GROUPS groups from the (d,) sum of probe and nominee, by adding people from (n, d) `others`.
 
-        Return each added person's score with that mean, in standard deviations above the usual stranger score.
+        Group i first takes person i, and then always the person closest to its own mean. Return (groups, MEMBERS): each
+        added person's score with that mean, in standard deviations above the usual stranger score. It is -inf where
+        nobody was left to add.
         """
-        # Only a clear second id of the nominee is left out, since their look-alikes are the best sign of a crowd.
-        is_new_person = neighbourhood @ template < self._similarity_at(SECOND_ID)
-        total, scores = probe + template, []
-        for size in range(2, 2 + MEMBERS):
-            spread = self.strangers.sd * math.sqrt(total @ total)
-            if not (spread > 0 and is_new_person.any()):
-                break
-            sums = np.where(is_new_person, neighbourhood @ total, -np.inf)
-            closest = sums.argmax()
-            scores.append((float(sums[closest]) - size * self.strangers.mean) / spread)
-            total = total + neighbourhood[closest]
-            is_new_person &= neighbourhood @ neighbourhood[closest] < self._similarity_at(SAME_PERSON_SDS)
-        return scores
+        links = others @ others.T
+        links[links >= self._similarity_at(SAME_PERSON_SDS)] = -np.inf  # nobody joins a group twice, under any id
+        groups = added = np.arange(min(GROUPS, len(others)))
+        dots = np.tile(others @ pair, (len(groups), 1))  # of each group's sum with each person
+        added_dots = np.empty((len(groups), MEMBERS), np.float32)
+        for step in range(MEMBERS):
+            added_dots[:, step] = dots[groups, added]
+            dots += links[added]
+            added = dots.argmax(axis=1)
+
+        # Adding a unit vector x to a sum s adds 2 s.x + 1 to its squared length.
+        growth = np.maximum(2 * added_dots + 1, 0)  # never negative, so that -inf stays out of the lengths
+        lengths = np.sqrt(np.maximum(pair @ pair + growth.cumsum(axis=1) - growth, TINY))
+        sizes = np.arange(2, 2 + MEMBERS)
+        return np.asarray((added_dots - sizes * self.strangers.mean) / (self.strangers.sd * lengths))
 
     def _similarity_at(self, deviations: float) -> float:
         return min(self.prior.mean + deviations * self.prior.sd, MAX_SECOND_ID_SIMILARITY)
