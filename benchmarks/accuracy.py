@@ -33,7 +33,7 @@ PIXEL_METHODS = [{"method": method, "features": "pixels"} for method in METHODS]
 TABLES = {
     "lfw": [Row("lfw", rounds=1, target_fpir=target) for target in (None, 0.01)],
     "mixed": [Row("yaleb", 10, rounds=30, beside_lfw=True)],
-    "london": [Row("london", 51, beside_lfw=True)],
+    "london": [Row("london", 51, rounds=6, beside_lfw=True)],
     "orl": [*(Row("orl", people, 3) for people in (2, 20)), Row("orl", 20, 3, train={"method": "plsr"})],
     "classic": [
         *(Row("orl", people, 5, pipeline="classic") for people in (2, 20)),
