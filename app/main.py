@@ -16,6 +16,7 @@ from app.api.middleware import Observed
 from app.api.problems import answer_errors_as_problems
 from app.api.routes import doors, events, faces, galleries, health, keys, models, subjects, webhooks
 from app.api.upload_queue import UploadQueue
+from app.services.common.workers import ONLY_WORKER, Worker
 from app.services.container import Services
 from app.settings import Settings
 
@@ -37,16 +38,19 @@ ROUTERS = [
 ]
 
 
-def create_app(settings: Settings | None = None) -> FastAPI:
+def create_app(settings: Settings | None = None, worker: Worker = ONLY_WORKER) -> FastAPI:
     """Opens and migrates the database, and loads every gallery. A failure is a `FacegateError`."""
     settings = settings or Settings()
-    services = Services(settings)
+    services = Services(settings, worker)
     services.warm_up()
+    upload_queue = UploadQueue(
+        worker.share_of(settings.concurrency), worker.share_of(settings.queue_size), services.metrics.queue_depth.set
+    )
 
     @asynccontextmanager
     async def lifespan(_app: FastAPI) -> AsyncIterator[None]:
         # Photos get threads on top of the usual number, so that they cannot starve the other routes.
-        anyio.to_thread.current_default_thread_limiter().total_tokens += settings.concurrency
+        anyio.to_thread.current_default_thread_limiter().total_tokens += upload_queue.most_at_work
         with services.running():
             yield
 
@@ -61,9 +65,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     app.state.services = services
-    app.state.upload_queue = upload_queue = UploadQueue(settings.concurrency, settings.queue_size)
+    app.state.upload_queue = upload_queue
     app.state.form_buffer = FormBuffer()
-    services.metrics.queue_depth.set_function(lambda: upload_queue.waiting)
     app.add_middleware(CompreFaceCors)
     app.add_middleware(Observed, metrics=services.metrics)
     answer_errors_as_problems(app)

@@ -29,6 +29,7 @@ class Settings(BaseSettings):
     encryption_key: SecretStr | None = None
     mqtt_url: SecretStr | None = None
 
+    workers: int = Field(1, ge=1, le=64)
     concurrency: int = Field(default_factory=lambda: min(_usable_cores(), 8), ge=1, le=256)
     runtime: Literal["auto", "onnxruntime"] = "auto"
     queue_size: int = Field(32, ge=0, le=1024)

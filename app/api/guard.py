@@ -21,8 +21,10 @@ from app.api.uploads import Body, field_names
 from app.errors import Forbidden, Unauthenticated, Unavailable
 from app.services.common.callers import Caller, Role
 from app.services.container import Services
+from app.storage.patience import ADMINISTRATION, DOOR, PROMPT, waiting
+from app.vision.imaging.memory import refusing_without_memory
 
-DATABASE_PATIENCE_SECONDS = 10
+DATABASE_PATIENCE_SECONDS = 5
 _PATH_PREFIX = re.compile(r"(/[\w.~%-]+)+", re.ASCII)
 
 Handler = Callable[[Request], Coroutine[Any, Any, Response]]
@@ -53,11 +55,12 @@ class Guard:
         """The caller that `secret` belongs to, after the rate limit and the role are checked."""
         services = await _services(request)
         try:
-            with anyio.fail_after(DATABASE_PATIENCE_SECONDS):
+            with waiting(PROMPT), anyio.fail_after(DATABASE_PATIENCE_SECONDS):
                 caller = await anyio.to_thread.run_sync(services.keys.authenticate, secret, abandon_on_cancel=True)
         except TimeoutError:
             raise Unavailable("database_unavailable", "The database does not answer. Try again shortly.") from None
         request.state.key_id, request.state.api_key = caller.key_id, secret
+        request.state.is_door = self.role == "identify"
         services.rate_limits.spend(caller)
         if caller.door and not self.for_door_keys:
             raise Forbidden("door_key", f"This key is bound to a door. Use POST /v1/doors/{caller.door}/attempts.")
@@ -88,6 +91,7 @@ class GuardedRoute(APIRoute):
     def get_route_handler(self) -> Handler:
         handle, _ = super().get_route_handler(), self.guard  # a route without a guard fails here, at start-up
         reads_photos = any(each.call in (arrived_body, body_in_turn) for each in self.dependant.dependencies)
+        patience = ADMINISTRATION if not reads_photos else DOOR if self.guard.role == "identify" else PROMPT
 
         async def with_checked_body(request: Request) -> Response:
             if self.body_field:
@@ -100,9 +104,10 @@ class GuardedRoute(APIRoute):
         async def guarded(request: Request) -> Response:
             request = await self.admit(request)
             check_query(request)
-            if request.method == "POST" and idempotency.HEADER in request.headers:
-                return _behind_proxy(request, await idempotency.at_most_once(request, with_checked_body))
-            return _behind_proxy(request, await with_checked_body(request))
+            with waiting(patience), refusing_without_memory():
+                if request.method == "POST" and idempotency.HEADER in request.headers:
+                    return _behind_proxy(request, await idempotency.at_most_once(request, with_checked_body))
+                return _behind_proxy(request, await with_checked_body(request))
 
         return guarded
 

@@ -71,4 +71,9 @@ class Observed:
         fields = {"method": scope["method"], "route": route, "status": status, "ms": round(seconds * 1000, 1)}
         fields["key_id"] = scope["state"].get("key_id")
         quiet = route in _QUIET_ROUTES and status == 200
-        log.log(logging.DEBUG if quiet else logging.INFO, "Request", extra={"fields": fields})
+        log.log(logging.DEBUG if quiet else _level_for(status), "Request", extra={"fields": fields})
+
+
+def _level_for(status: int) -> int:
+    """A 503 usually passes by itself. Any other failure of the server's, such as a full disk, needs a person."""
+    return logging.INFO if status < 500 else logging.WARNING if status == 503 else logging.ERROR

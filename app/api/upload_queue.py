@@ -1,68 +1,88 @@
-"""Limits how many photo requests are worked on at once. A few more may wait, and the rest get 503."""
+"""Limits the photo requests that are worked on, that wait, and the bytes that they hold. The rest get 503.
+
+Doors and enrolments have separate places, so an enrolment never takes one that a door could use.
+"""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, nullcontext
 from typing import Annotated
 
 from fastapi import Depends, Request
 
 from app.api.bodies import MAX_UPLOAD_BYTES, read_body
+from app.api.upload_budget import UploadBudget, overloaded
 from app.api.uploads import Body
-from app.errors import Unavailable
 
 MAX_BYTES_HELD = 4 * MAX_UPLOAD_BYTES
+TURN_SECONDS = 7  # the longest that a door waits for its turn
 
 
 class UploadQueue:
-    """Used only from the event loop, so it needs no lock."""
+    """Used only from the event loop, so it needs no lock. `on_waiting` is told the number that wait for a turn."""
 
-    def __init__(self, concurrency: int, queue_size: int) -> None:
+    def __init__(self, concurrency: int, queue_size: int, on_waiting: Callable[[int], object] = lambda _: None) -> None:
         self.waiting = 0
+        self.most_at_work = 2 * concurrency + queue_size  # doors and enrolments together: each needs a thread
+        self._on_waiting = on_waiting
         self._queue_size = queue_size
         self._turns = asyncio.Semaphore(concurrency)
-        self._bytes_held = 0
+        self._enrolments_allowed = concurrency + queue_size
+        self._budget = UploadBudget(MAX_BYTES_HELD)
 
     @asynccontextmanager
     async def receive(self, request: Request) -> AsyncIterator[Body]:
         """Read the body. While it arrives it counts against the byte limit, but takes no place in the queue."""
-        self._refuse_if_full()
-        held = 0
-
-        def hold(size: int) -> None:
-            nonlocal held
-            if self._bytes_held + size > MAX_BYTES_HELD:
-                raise _overloaded()
-            held += size
-            self._bytes_held += size
-
-        try:
-            data = await read_body(request, MAX_UPLOAD_BYTES, hold)
+        is_door = _is_door(request)
+        self._refuse_if_full(is_door=is_door)
+        with self._budget.claim(getattr(request.state, "key_id", None), is_door=is_door) as claim:
+            with claim.arriving():
+                data = await read_body(request, MAX_UPLOAD_BYTES, claim.add)
             yield Body(request.headers.get("content-type", ""), data, request)
-        finally:
-            self._bytes_held -= held
 
     @asynccontextmanager
     async def turn(self) -> AsyncIterator[None]:
-        """Wait until fewer than `concurrency` requests are being worked on."""
-        self._refuse_if_full()
-        self.waiting += 1
+        """A door's turn. It waits until fewer than `concurrency` are being worked on."""
+        self._refuse_if_full(is_door=True)
         try:
-            await self._turns.acquire()
-        finally:
-            self.waiting -= 1
+            with self._counted_as_waiting() if self._turns.locked() else nullcontext():
+                async with asyncio.timeout(TURN_SECONDS):
+                    await self._turns.acquire()
+        except TimeoutError:
+            raise overloaded() from None
         try:
             yield
         finally:
             self._turns.release()
 
-    def _refuse_if_full(self) -> None:
-        if self._turns.locked() and self.waiting >= self._queue_size:
-            raise _overloaded()
+    @asynccontextmanager
+    async def enrolment_place(self) -> AsyncIterator[None]:
+        """Admit an enrolment. Its photos then take their turns one by one, in `Services.extractors`."""
+        self._refuse_if_full(is_door=False)
+        self._enrolments_allowed -= 1
+        try:
+            yield
+        finally:
+            self._enrolments_allowed += 1
+
+    @contextmanager
+    def _counted_as_waiting(self) -> Iterator[None]:
+        self.waiting += 1
+        self._on_waiting(self.waiting)
+        try:
+            yield
+        finally:
+            self.waiting -= 1
+            self._on_waiting(self.waiting)
+
+    def _refuse_if_full(self, *, is_door: bool) -> None:
+        if self._turns.locked() and self.waiting >= self._queue_size if is_door else not self._enrolments_allowed:
+            raise overloaded()
 
 
-def _overloaded() -> Unavailable:
-    return Unavailable("overloaded", "Too many photos are waiting. Try again in a moment.")
+def _is_door(request: Request) -> bool:
+    """Whether the route is one that an `identify` key may use."""
+    return bool(getattr(request.state, "is_door", True))
 
 
 async def arrived_body(request: Request) -> AsyncIterator[Body]:
@@ -75,7 +95,8 @@ async def arrived_body(request: Request) -> AsyncIterator[Body]:
 async def body_in_turn(request: Request) -> AsyncIterator[Body]:
     """A route's dependency: the body, once it has arrived and the request may be worked on."""
     upload_queue: UploadQueue = request.app.state.upload_queue
-    async with upload_queue.receive(request) as body, upload_queue.turn():
+    place = upload_queue.turn if _is_door(request) else upload_queue.enrolment_place
+    async with upload_queue.receive(request) as body, place():
         yield body
 
 

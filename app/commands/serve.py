@@ -1,6 +1,5 @@
 """The two long-running commands."""
 
-import gc
 import logging
 import signal
 import socket
@@ -9,6 +8,7 @@ from typing import Annotated
 import typer
 
 from app import logs
+from app.commands.processor import require_modern_processor
 from app.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -17,39 +17,31 @@ log = logging.getLogger(__name__)
 def serve(
     host: Annotated[str, typer.Option(help="0.0.0.0 opens it to the network: put TLS in front.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    workers: Annotated[
+        int | None, typer.Option(min=1, max=64, help="Processes; one for each core. By default FACEGATE_WORKERS, or 1.")
+    ] = None,
 ) -> None:
     """Migrate the database, then serve the API and the console."""
-    import uvicorn
-
-    from app.main import create_app
-
-    settings = Settings()
+    require_modern_processor()
+    settings = Settings(workers=workers) if workers else Settings()
     logs.configure(settings.log_level, settings.log_format)
-    app = create_app(settings)
-    listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    if settings.workers > 1:
+        from app.commands.server.supervisor import Supervisor
 
-    class Server(uvicorn.Server):
-        async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-            app.state.services.stopping.set()  # ends the event streams, which uvicorn would wait for
-            await super().shutdown(sockets)
+        listener = _listen(host, port)
+        Supervisor(settings, listener, on_ready=lambda: _announce(host, listener)).run()
+    else:
+        from app.commands.server.http import HttpServer
+        from app.main import create_app
 
-    gc.freeze()  # spares every later collection a walk through all that start-up built
-    log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, listener.getsockname()[1])
-    config = uvicorn.Config(
-        app,
-        log_config=None,
-        access_log=False,  # it would write out `?subject=`
-        server_header=False,
-        proxy_headers=False,
-        ws="none",
-        timeout_keep_alive=75,  # longer than a proxy's, so that the proxy closes first
-        timeout_graceful_shutdown=10,
-    )
-    Server(config).run([listener])
+        server = HttpServer(create_app(settings))
+        _announce(host, listener := _listen(host, port))
+        server.run([listener])
 
 
 def worker() -> None:
     """Run training and re-extraction jobs without serving. Set FACEGATE_RUN_JOBS=false on the servers."""
+    require_modern_processor()
     import threading
 
     from app.services.work.runner import JobRunner
@@ -63,3 +55,11 @@ def worker() -> None:
         signal.signal(stop, lambda *_: stopping.set())
     log.info("Waiting for jobs")
     runner.join()
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+
+
+def _announce(host: str, listener: socket.socket) -> None:
+    log.info("Serving on http://%s:%d", f"[{host}]" if ":" in host else host, listener.getsockname()[1])

@@ -3,10 +3,13 @@
 import logging
 import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from time import monotonic
 
 from sqlalchemy import select
 
+from app.errors import Unavailable
 from app.services.activity.delivery import Dispatcher
 from app.services.activity.events import Events
 from app.services.activity.webhooks import Webhooks
@@ -14,7 +17,10 @@ from app.services.auth.keys import Keys
 from app.services.auth.rate_limits import RateLimits
 from app.services.auth.replies import Replies
 from app.services.common.background import repeat
+from app.services.common.disk import Disk
 from app.services.common.metrics import Metrics
+from app.services.common.state_metrics import StateMetrics
+from app.services.common.workers import ONLY_WORKER, Worker
 from app.services.doors.doors import Doors
 from app.services.doors.entry import Entry
 from app.services.doors.locks import Locks
@@ -51,16 +57,20 @@ __all__ = ["Services"]
 
 
 class Services:
-    def __init__(self, settings: Settings) -> None:
-        self.settings = settings
+    def __init__(self, settings: Settings, worker: Worker = ONLY_WORKER) -> None:
+        self.settings, self.worker = settings, worker
         self.stopping = threading.Event()
-        self.database = database = open_database(settings)
+        self.database = database = open_database(settings, worker.count)
+        self.disk = Disk(database, worker)
         self.pipelines = pipelines = pipelines_for(settings)
         self.cache = cache = Cache(database, pipelines)
-        self.metrics = Metrics()
-        self.rate_limits = RateLimits()
+        self.metrics = Metrics(worker)
+        self.metrics.registry.register(StateMetrics(database, self.disk))
+        self.rate_limits = RateLimits(worker=worker)
+        # Every enrolment's photos queue here one by one, so that a long one delays neither doors nor a short one.
+        self.extractors = ThreadPoolExecutor(max(worker.share_of(settings.concurrency) // 2, 1), "Enrolment")
 
-        self.enrolment = Enrolment(database, cache, pipelines)
+        self.enrolment = Enrolment(database, cache, pipelines, lambda work: self.extractors.submit(work).result())
         self.erasure = Erasure(database, cache)
         self.events = Events(database)
         self.examinations = Examinations(database)
@@ -106,6 +116,9 @@ class Services:
         return self.notice and f"{_CLASSIC_ONLY} The log says why. {HOW_TO_UPGRADE}"
 
     def check_database(self) -> None:
+        """Raise `Unavailable` unless a door's entry could be logged now."""
+        if self.disk.is_full:
+            raise Unavailable("disk_full", "The database's disk is full. Free some space.")
         with self.database.read() as connection:
             connection.execute(select(1))
 
@@ -113,11 +126,16 @@ class Services:
     def running(self) -> Iterator[None]:
         """Run the background threads. Any number of replicas may run them at once."""
         threads = [
-            repeat("Webhook dispatch", Dispatcher(self.database, self.stopping).dispatch, 0.1, self.stopping),
             repeat("Refresh", self._refresh, 2.0, self.stopping),
-            repeat("Housekeeping", self.housekeeping.run, 2.0, self.stopping),
         ]
-        if self.settings.run_jobs:
+        if self.worker.is_first:
+            dispatcher = Dispatcher(self.database, self.stopping, on_failure=self.metrics.webhook_failures.inc)
+            threads += [
+                repeat("Webhook dispatch", dispatcher.dispatch, 0.1, self.stopping),
+                repeat("Housekeeping", self.housekeeping.run, 2.0, self.stopping),
+                repeat("Disk check", self.disk.check, 1.0, self.stopping),
+            ]
+        if self.worker.is_first and self.settings.run_jobs:
             threads.append(JobRunner(self.database, self.settings, self.stopping).start())
         try:
             self.watching.start()
@@ -125,8 +143,9 @@ class Services:
         finally:
             self.stopping.set()
             self.pipelines.close()
+            deadline = monotonic() + 10
             for thread in threads:
-                thread.join(timeout=5)
+                thread.join(timeout=deadline - monotonic())
             self.watching.join()
             self.database.close()
 

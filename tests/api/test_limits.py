@@ -49,8 +49,8 @@ def test_a_large_body_is_refused_announced_or_not(capped, path):
 
 
 def test_too_many_pixels_are_refused_before_decoding(capped):
-    for path in ("/v1/identify", "/v1/enroll"):
-        reply = capped.post(path, content=png_claiming(11_000, 11_000), params={"subject": "a"})
+    for path, options in [("/v1/identify", {}), ("/v1/enroll", {"subject": "a"})]:
+        reply = capped.post(path, content=png_claiming(11_000, 11_000), params=options)
         assert "120" in expect(reply, 413)["detail"]
 
 
@@ -96,3 +96,17 @@ def test_overload_is_a_bounded_queue_and_then_503(own_server):
     assert [reply.status_code for reply in replies] == [200] * 3 + [503] * 5
     expect(replies[-1], 503, "overloaded")
     assert replies[-1].headers["retry-after"] == "1"
+
+
+def test_a_sound_photo_is_not_blamed_for_a_shortage_of_memory(own_server):
+    server = own_server().start()
+    site, outcomes = server.site(cropped=False), []
+    site.identify(face(0))
+    Image.new("RGB", (7_000, 7_000), "grey").save(file := io.BytesIO(), "PNG", compress_level=1)
+    used = int(re.search(r"VmData:\s*(\d+) kB", Path(f"/proc/{server.process.pid}/status").read_text())[1]) * 1024
+    for room in (40, 120, 190, 195, 200, 600):  # the decoded photo takes 187 MB
+        resource.prlimit(server.process.pid, resource.RLIMIT_DATA, (used + room * MB, resource.RLIM_INFINITY))
+        reply = site.post("/v1/identify", content=file.getvalue())
+        outcomes.append((reply.status_code, reply.json().get("code")))
+    assert (outcomes[0], outcomes[-1]) == ((503, "out_of_memory"), (200, None))
+    assert len(set(outcomes)) == 2

@@ -1,9 +1,15 @@
+import platform
 import socket
+import sqlite3
 import stat
 
 import httpx
 import pytest
 
+from app.commands.processor import require_modern_processor
+from app.errors import FacegateError
+from app.settings import Settings
+from app.storage.opening import open_database
 from tests.generated_faces import face
 from tests.servers import eventually, expect
 from tests.shared_data import shared
@@ -82,3 +88,23 @@ def test_stopping_ends_an_open_stream(own_server):
     with pytest.raises(httpx.ConnectError):
         server.site().get("/healthz")
     assert '"error"' not in server.log
+
+
+def test_a_database_without_an_encoding_is_refused_in_one_line(own_server, postgres):
+    url = postgres.new_database("ENCODING SQL_ASCII LOCALE 'C' TEMPLATE template0")
+    assert "SQL_ASCII" in one_line(own_server().command("serve", database_url=url))
+
+
+def test_an_old_sqlite_is_refused_before_a_file_is_made(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(FacegateError, match=r"3\.35 or later"):
+        open_database(Settings(data_dir=tmp_path))
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_an_old_processor_is_told_what_it_lacks(tmp_path, monkeypatch):
+    require_modern_processor()
+    monkeypatch.setattr(platform, "machine", lambda: "x86_64")
+    (kvm64 := tmp_path / "cpuinfo").write_text("processor\t: 0\nflags\t\t: fpu sse sse2 pni cx16 lahf_lm hypervisor\n")
+    with pytest.raises(FacegateError, match=r"lacks SSSE3, SSE4\.1, SSE4\.2, POPCNT, and .* x86-64-v2"):
+        require_modern_processor(kvm64)

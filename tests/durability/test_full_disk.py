@@ -1,3 +1,4 @@
+import json
 import resource
 from contextlib import contextmanager
 from itertools import count
@@ -6,7 +7,7 @@ from sqlalchemy import text
 
 from tests.durability.consistency import assert_consistent, database_of
 from tests.generated_faces import face
-from tests.servers import expect
+from tests.servers import eventually, expect
 
 # Postgres cannot be given a small disk without privileges, so the last write of each transaction raises its error.
 FILL_UP = """
@@ -43,3 +44,24 @@ def test_a_full_disk_is_named_and_damages_nothing(own_server, new_database):
     assert_consistent(server)
     site.enrol("after", face(51))
     assert (site.who(face(50, 1)), site.who(face(51, 1))) == ("before", "after")
+
+
+def test_a_full_disk_shuts_doors_loudly_and_readiness_returns_by_itself(own_server, new_database):
+    server = own_server(database_url=new_database()).start()
+    site = server.site()
+    site.enrol("ann", face(0))
+    with little_room(server):
+        matches = 0
+        while (reply := site.post("/v1/identify", content=face(0, 1))).status_code == 200:
+            matches += 1
+        expect(reply, 507, "disk_full")
+        expect(site.get("/readyz"), 503, "disk_full")
+        assert b"facegate_disk_full 1.0" in site.read("/metrics")
+        lines = [json.loads(line) for line in server.log.splitlines()]
+        assert {line["level"] for line in lines if line.get("status") == 507} == {"error"}
+        assert any(line["level"] == "error" and "disk is full" in line["message"] for line in lines)
+
+    eventually(lambda: site.get("/readyz").status_code == 200)
+    assert len(site.items("/v1/events", type="recognition.match")) == matches, "each match has its event"
+    assert {event["type"] for event in site.items("/v1/events")} <= {"recognition.match", "subject.enrolled"}
+    assert site.who(face(0, 1)) == "ann"

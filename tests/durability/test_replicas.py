@@ -47,7 +47,7 @@ def test_what_one_acknowledges_the_other_honours_at_once(pair):
     assert other.who(face(9, 1)) is None
     one.enrol("newcomer", face(9))
     assert other.who(face(9, 1)) == "newcomer"
-    assert other.identify(face(9, 1)) == one.identify(face(9, 1))
+    assert other.identify(face(9, 1)) | {"event_id": None} == one.identify(face(9, 1)) | {"event_id": None}
 
     one.edit("newcomer", active=False)
     assert other.identify(face(9, 1))["decision"] == "denied"

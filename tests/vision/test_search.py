@@ -102,6 +102,13 @@ def test_a_small_face_is_found_in_a_4k_frame(neural, width):
         assert similarity(neural, main_face(neural, frame), whole) > SAME
 
 
+@pytest.mark.parametrize("middle", [980, 1000, 1024, 1050, 2900])  # the finest search's first strip ends near 1000
+def test_a_small_face_in_a_very_large_photo_is_found_once(neural, middle):
+    [photo] = lfw(1)
+    [face] = neural.probe(encoded(scene((4000, 3000), (photo, 3000, middle - 40, 80))), max_faces=3)
+    assert covers(face.box, 3040, middle)
+
+
 @pytest.mark.parametrize("cropped", [False, True])
 def test_upside_down_photos_are_stored_the_right_way_up(neural, cropped):
     hard = ("Alex_Sink/Alex_Sink_0001.jpg", "Sandra_Bullock/Sandra_Bullock_0004.jpg")

@@ -7,6 +7,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from app.api.guard import Facegate, GuardedRoute, Monitor
 from app.services.common.fields import Record
+from app.storage.patience import PROMPT, waiting
 from app.vision.face import PipelineName
 
 public = APIRouter(tags=["Health"])
@@ -36,8 +37,9 @@ async def health() -> Health:
 @public.head("/readyz", include_in_schema=False)
 @public.get("/readyz")
 def readiness(services: Facegate) -> Readiness:
-    """503 while the database does not answer."""
-    services.check_database()
+    """503 while the database does not answer, or its disk is full."""
+    with waiting(PROMPT):
+        services.check_database()
     pipelines = services.pipelines
     return Readiness(pipeline=pipelines.preferred, runtime=pipelines.runtime, notice=services.public_notice)
 
@@ -45,4 +47,5 @@ def readiness(services: Facegate) -> Readiness:
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 def metrics(_caller: Monitor, services: Facegate) -> Response:
     """Metrics for Prometheus. Any key that is not bound to a door may read them."""
-    return Response(generate_latest(services.metrics.registry), media_type=CONTENT_TYPE_LATEST)
+    with waiting(PROMPT):
+        return Response(generate_latest(services.metrics.registry), media_type=CONTENT_TYPE_LATEST)

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from app.errors import FacegateError
+from app.errors import FacegateError, StorageFull
 
 PAUSE_AFTER_FAILURE_SECONDS = 2.0
 
@@ -18,7 +18,8 @@ def logging_failures(name: str) -> Iterator[None]:
     try:
         yield
     except FacegateError as error:
-        log.warning("%s is held up", name, extra={"fields": {"code": error.code}})
+        level = logging.ERROR if isinstance(error, StorageFull) else logging.WARNING
+        log.log(level, "%s is held up", name, extra={"fields": {"code": error.code}})
     except Exception:
         log.exception("%s failed", name)
 

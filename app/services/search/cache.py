@@ -1,16 +1,22 @@
 """Keeps each gallery's index and active model up to date, by applying the changes in the database."""
 
+import logging
 import threading
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
+from time import monotonic
 
-from sqlalchemy import Connection, select, tuple_
+from sqlalchemy import Connection, exc, select, tuple_
 
-from app.errors import NotFound
+from app.errors import FacegateError, Unavailable
 from app.recognition.decision import MIN_TARGET_FPIR
 from app.services.search.index import Index
 from app.services.search.loaded_model import LoadedModel, load_model
 from app.services.state.gallery import ALL_GALLERIES, Gallery, find_gallery
 from app.services.state.networks import as_prior, population_of
+from app.storage import patience
 from app.storage.codec import unpack_vectors
 from app.storage.database import Database
 from app.storage.tables import erasures, templates
@@ -18,6 +24,9 @@ from app.vision.face import PipelineName
 from app.vision.networks.pipelines import Pipelines
 
 BATCH = 10_000
+RETRY_SECONDS = 10
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -49,26 +58,43 @@ class View:
         return self.index.strangers().threshold(self.target_fpir, 1)
 
 
+@dataclass(frozen=True)
+class _Failure:
+    gallery: Gallery  # as it was when it could not be loaded
+    retry_at: float
+    refusal: Callable[[], FacegateError]  # makes a new error each time, since a traceback holds what was loaded
+
+    @classmethod
+    def of(cls, gallery: Gallery, error: Exception) -> "_Failure":
+        if not isinstance(error, FacegateError):
+            error = Unavailable(
+                "gallery_unavailable", f"The gallery {gallery.name} cannot be loaded. The log says why."
+            )
+        return cls(gallery, monotonic() + RETRY_SECONDS, partial(type(error), error.code, error.detail))
+
+
 class Cache:
     def __init__(self, database: Database, pipelines: Pipelines) -> None:
         self._database = database
         self._pipelines = pipelines
         self._views: dict[str, View] = {}
         self._locks: dict[str, threading.Lock] = {}
+        self._failures: dict[str, _Failure] = {}
 
     def view(self, connection: Connection, name: str) -> View:
         """The gallery as it is in the database now. In a transaction, call it before writing anything."""
         return self._view_of(connection, find_gallery(connection, name))
 
     def refresh(self) -> None:
-        """Load every gallery, and drop whatever was erased through this replica or another."""
-        held = set(self._views)
+        """Load every gallery, and drop whatever was erased through this replica or another.
+
+        A gallery that cannot be loaded is logged and left out.
+        """
+        held = {*self._views, *self._failures}
         with self._database.read() as connection:
             for row in connection.execute(ALL_GALLERIES).all():
-                try:
+                with suppress(FacegateError):  # it is logged, or the gallery has just been deleted
                     self._view_of(connection, Gallery(**row._asdict()))
-                except NotFound:
-                    continue
                 held.discard(row.name)
         for name in held:
             self.drop(name)
@@ -76,16 +102,37 @@ class Cache:
     def drop(self, name: str) -> None:
         self._views.pop(name, None)
         self._locks.pop(name, None)
+        self._failures.pop(name, None)
 
     def _view_of(self, connection: Connection, gallery: Gallery) -> View:
         view = self._views.get(gallery.name)
         if view and view.gallery == gallery and view.pipeline == self._pipeline_of(gallery):
             return view
-        with self._locks.setdefault(gallery.name, threading.Lock()):
+        lock = self._locks.setdefault(gallery.name, threading.Lock())
+        if not lock.acquire(timeout=patience.current().lock_seconds):
+            raise Unavailable("gallery_loading", f"The gallery {gallery.name} is being loaded. Try again shortly.")
+        try:
             # Read the row again: another thread may have applied newer changes while this one waited.
-            view = self._catch_up(connection, find_gallery(connection, gallery.name), self._views.get(gallery.name))
-            self._views[gallery.name] = view
-            return view
+            return self._load(connection, find_gallery(connection, gallery.name))
+        finally:
+            lock.release()
+
+    def _load(self, connection: Connection, gallery: Gallery) -> View:
+        """After a failure it is not tried again for a while, unless the gallery changes."""
+        failure = self._failures.get(gallery.name)
+        if failure is None or failure.gallery != gallery or monotonic() >= failure.retry_at:
+            try:
+                view = self._views[gallery.name] = self._catch_up(connection, gallery, self._views.get(gallery.name))
+            except (exc.OperationalError, exc.InterfaceError, exc.InternalError):
+                raise  # the database's fault, not this gallery's
+            except Exception as error:
+                log.exception("A gallery cannot be loaded", extra={"fields": {"gallery": gallery.name}})
+                self._views.pop(gallery.name, None)  # it may hold someone who has been erased
+                failure = self._failures[gallery.name] = _Failure.of(gallery, error)
+            else:
+                self._failures.pop(gallery.name, None)
+                return view
+        raise failure.refusal()
 
     def _catch_up(self, connection: Connection, gallery: Gallery, old: View | None) -> View:
         pipeline = self._pipeline_of(gallery)

@@ -14,7 +14,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from app.errors import FacegateError, Invalid
 from app.vision.imaging import avif, depth, jpeg_ending, limits
 from app.vision.imaging.geometry import Pixels
-from app.vision.imaging.memory import release_freed_memory
+from app.vision.imaging.memory import refusing_without_memory, release_freed_memory
 
 _LARGE_PIXELS = 2_500_000
 _one_large_decode = threading.RLock()
@@ -66,7 +66,7 @@ def decode(data: bytes, side: int) -> Decoded:
 
 
 def _decode(data: bytes, side: int) -> Decoded:
-    with _refusing_bad_input(data), ExitStack() as held:
+    with _refusing_bad_input(data), refusing_without_memory(), ExitStack() as held:
         if not data.startswith(_CHEAP_TO_OPEN):
             held.enter_context(_one_large_decode)
         stream = io.BytesIO(data)

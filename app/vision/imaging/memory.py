@@ -1,10 +1,37 @@
-"""Keeping the resident size down after a burst of large allocations."""
+"""Keeping the resident size down after large allocations, and saying so when one fails."""
 
 import ctypes
+import logging
 import platform
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from app.errors import FacegateError, Unavailable
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 _MEGABYTE = 2**20
+# How Pillow and its codecs, OpenCV, the two runtimes and Python's threads report it, if not as a MemoryError.
+_NO_MEMORY = re.compile(
+    r"out of memory|insufficient memory|bad_alloc|(failed to|cannot) allocate|decoder error -9|can't start new thread",
+    re.IGNORECASE,
+)
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def refusing_without_memory() -> Iterator[None]:
+    """Turn a failure to allocate memory into `Unavailable`."""
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, FacegateError) or not (isinstance(error, MemoryError) or _NO_MEMORY.search(str(error))):
+            raise
+        log.error("The server is short of memory")
+        raise Unavailable(
+            "out_of_memory", "The server is short of memory. Try again, or send a smaller photo."
+        ) from None
 
 
 def stop_heap_hoarding() -> None:

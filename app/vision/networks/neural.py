@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from app.vision.face import Flaw
 from app.vision.imaging.geometry import Detection, Pixels, apply, invert, similarity
+from app.vision.imaging.memory import release_freed_memory
 from app.vision.imaging.picture import Picture
 from app.vision.networks.runtimes import Network, Tensor
 from app.vision.quality import UNCLEAR_FACE
@@ -18,6 +19,8 @@ MIN_CANDIDATE_CONFIDENCE = 0.5
 MIN_CONFIDENCE = 0.75
 MAX_CANDIDATES = 64
 FINEST_SCALE = 0.75  # shows every face that is large enough to identify
+WHOLE_PIXELS = 2_500_000  # half of a 4K frame is fewer
+STRIP_ROWS, STRIP_MARGIN = 512, 64  # a face too large for the margin shows in a coarser search
 CLOSE_UP_SIDE = 128
 CLOSE_UP_FACE = 72  # the face's size in a close-up
 CLOSE_UPS = 4
@@ -45,7 +48,7 @@ class YuNet:
     def propose(self, photo: Picture, side: int, degrees: float) -> list[Detection]:
         scale = min(side, max(FINEST_SCALE * photo.side, self.sides[0])) / photo.side
         pixels, to_photo = photo.overview(scale, degrees, multiple=STRIDES[-1])
-        return [_with_true_roll(face).through(to_photo) for face in self._detect(pixels)]
+        return [_with_true_roll(face).through(to_photo) for face in self._detect_in_strips(pixels)]
 
     def confirm(self, photo: Picture, candidate: Detection) -> Detection | None:
         """Look again with the face upright and at one fixed size, so landmarks do not depend on the framing."""
@@ -62,6 +65,20 @@ class YuNet:
             if settled:
                 break
         return face if face.confidence >= MIN_CONFIDENCE else None
+
+    def _detect_in_strips(self, pixels: Pixels) -> list[Detection]:
+        """A very large canvas is searched in overlapping strips, since the network's memory grows with its input."""
+        height, width = pixels.shape[:2]
+        if height * width <= WHOLE_PIXELS:
+            return self._detect(pixels)
+        faces = []
+        for own_top in range(0, height, STRIP_ROWS):
+            top = max(own_top - STRIP_MARGIN, 0)
+            down = similarity(np.zeros(2), np.array([0, top]), 1)
+            found = (face.through(down) for face in self._detect(pixels[top : own_top + STRIP_ROWS + STRIP_MARGIN]))
+            faces += [face for face in found if -2 <= face.centre[1] - own_top < STRIP_ROWS + 2]
+        release_freed_memory()
+        return faces
 
     def _detect(self, pixels: Pixels) -> list[Detection]:
         cells = self._network(_tensor(pixels[..., ::-1]))

@@ -3,6 +3,7 @@ import pytest
 from app.errors import RateLimited
 from app.services.auth.rate_limits import RateLimits
 from app.services.common.callers import Caller
+from app.services.common.workers import Worker
 
 
 def test_the_allowance_refills_evenly_and_does_not_pile_up():
@@ -14,3 +15,13 @@ def test_the_allowance_refills_evenly_and_does_not_pile_up():
             limits.spend(door)
         with pytest.raises(RateLimited):
             limits.spend(door)
+
+
+def test_keys_whose_ids_share_a_slot_keep_their_own_allowance_across_workers(tmp_path):
+    one, other = (RateLimits(lambda: 1.0, Worker(number, 2, tmp_path)) for number in range(2))
+    doors = [Caller(1 + lap * 2**14, "door", "identify", rate_limit=1) for lap in range(5)]
+    for door in doors:
+        one.spend(door)
+    for door in doors:
+        with pytest.raises(RateLimited):
+            other.spend(door)

@@ -1,0 +1,1 @@
+"""What `facegate serve` runs: an HTTP server, or several of them under a supervisor."""
