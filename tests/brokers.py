@@ -14,7 +14,9 @@ USER, PASSWORD = "facegate", "broker-secret"
 
 
 class Mosquitto(Program):
-    name, file_name = "mosquitto", "mosquitto.conf"
+    """`extra` is added to its configuration."""
+
+    name, file_name, extra = "mosquitto", "mosquitto.conf", ""
 
     @property
     def url(self):
@@ -27,7 +29,7 @@ class Mosquitto(Program):
         passwords = self.folder / "passwords"
         if not passwords.exists():
             subprocess.run([find_program("mosquitto_passwd"), "-b", "-c", passwords, USER, PASSWORD], check=True)
-        return f"listener {self.port} 127.0.0.1\npassword_file {passwords}\nuser {getpass.getuser()}\n"
+        return f"listener {self.port} 127.0.0.1\npassword_file {passwords}\nuser {getpass.getuser()}\n{self.extra}"
 
 
 class Listener:

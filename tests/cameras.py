@@ -4,12 +4,12 @@ import io
 import random
 import threading
 import time
-from collections import deque
-from contextlib import suppress
 from datetime import timedelta
 from fractions import Fraction
 from functools import cache
 from ipaddress import ip_address
+from itertools import cycle
+from operator import length_hint
 
 import av
 import cv2
@@ -52,27 +52,25 @@ def jpeg(pixels):
 
 
 class Scene:
-    """What a camera sees: each frame that is queued, and then `still`. `fault` is None, "freeze" or "rubbish"."""
+    """What a camera sees: `still`, unless frames are being shown. `fault` is None, "freeze" or "rubbish"."""
 
     def __init__(self):
-        self.still, self.fault, self._queue = empty_scene(), None, deque()
+        self.still, self.fault, self._frames = empty_scene(), None, iter([])
 
     def play(self, frames):
-        """Returns when the camera has taken the last frame."""
-        self._queue.extend(frames)
-        eventually(lambda: not self._queue)
+        """Show `frames` once, and return when the camera has taken the last."""
+        self._frames = remaining = iter(list(frames))
+        eventually(lambda: not length_hint(remaining))
 
     def linger(self, frames):
-        """Show `frames` forwards and backwards, until `leave`."""
-        self._queue = deque([*frames, *frames[::-1]] * 200)
+        """Show `frames` forwards and backwards, until told otherwise."""
+        self._frames = cycle([*frames, *frames[::-1]])
 
     def leave(self):
-        self._queue = deque()
+        self._frames = iter([])
 
     def take(self):
-        with suppress(IndexError):
-            return self._queue.popleft()
-        return self.still
+        return next(self._frames, self.still)
 
 
 class MediaMtx(Program):

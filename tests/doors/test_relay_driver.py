@@ -1,4 +1,5 @@
 import socket
+import ssl
 import threading
 from datetime import timedelta
 
@@ -6,11 +7,14 @@ import pytest
 from pydantic import TypeAdapter
 
 from app.errors import FacegateError
+from app.services.common import outgoing
 from app.services.doors import relays
 from app.services.doors.relays_driver import RelayDriver
 from app.storage.tables import now
 from tests.brokers import Listener, Mosquitto
+from tests.cameras import write_certificate
 from tests.devices import PASSWORD, USER, Relay
+from tests.postgres import free_port
 from tests.servers import PATIENCE_SECONDS, eventually
 
 MQTT_RELAY = {"kind": "mqtt", "topic": "lobby/lock", "payload": "öffnen"}
@@ -142,6 +146,17 @@ def test_an_mqtt_message_is_sent_once_and_not_retained(tmp_path):
         broker.stop()
         assert fire(MQTT_RELAY, mqtt_url=broker.url) == "unreachable"
     assert fire(MQTT_RELAY) == "no_broker"
+
+
+def test_a_broker_with_tls_needs_a_trusted_certificate(tmp_path, monkeypatch):
+    broker, certificate, port = Mosquitto(tmp_path), write_certificate(tmp_path), free_port()
+    broker.extra = f"listener {port} 127.0.0.1\ncertfile server.crt\nkeyfile server.key\n"
+    url = broker.url.replace("mqtt", "mqtts").replace(f":{broker.port}", f":{port}")
+    with broker, Listener(broker) as lock:
+        assert fire(MQTT_RELAY, mqtt_url=url) == "untrusted_certificate"
+        monkeypatch.setattr(outgoing, "tls_context", lambda: ssl.create_default_context(cafile=certificate))
+        assert fire(MQTT_RELAY, mqtt_url=url) is None
+        assert eventually(lambda: lock.payloads("lobby/lock")) == ["öffnen"]
 
 
 def test_a_bad_broker_address_is_refused_without_quoting_it():

@@ -21,7 +21,7 @@ Cause = Literal[
     "frozen",  # the connection is open, but no video comes
     "rubbish",  # data comes, but it is not video
     "size_changed",
-    "too_slow",  # this machine cannot decode the stream as fast as it comes
+    "too_slow",  # the frames are old by the time that they are decoded
 ]
 
 

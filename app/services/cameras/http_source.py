@@ -48,7 +48,8 @@ class HttpSource:
             for jpeg in split_jpegs(reply.iter_raw()):
                 yield partial(_decoded, jpeg, monotonic())
             raise CameraFault("dropped")
-        yield partial(_decoded, outgoing.read_at_most(reply, MAX_JPEG_BYTES), asked_at)
+        answered_at = monotonic()
+        yield partial(_decoded, outgoing.read_at_most(reply, MAX_JPEG_BYTES), answered_at)
         sleep(max(0, max(asked_at + MIN_POLL_SECONDS, self._wanted_at()) - monotonic()))
 
 

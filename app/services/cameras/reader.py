@@ -17,6 +17,8 @@ from app.services.common.background import logging_failures
 IDLE_INTERVAL = 0.2  # seconds between the frames that are handed on
 BUSY_INTERVAL = 0.05
 MAX_AGE_SECONDS = 2.0  # an older frame is not handed on: the person may have left
+CATCH_UP_SECONDS = 1.0  # after a longer pause than that, old frames come in a rush and look new
+STOP_SECONDS = 1.5
 FIRST_RETRY_SECONDS = 0.5
 LONGEST_RETRY_SECONDS = 8.0
 
@@ -35,23 +37,25 @@ class Reader:
     def __init__(self, url: str) -> None:
         self.interval = IDLE_INTERVAL
         self.latest: Frame | None = None  # None while the camera is offline
+        self.health: Health | None = None  # None until the first frame or fault
         self._url = httpx.URL(url)
-        self._health: Health | None = None
         self._changes: list[Health] = []
         self._is_new = False
         self._news = threading.Condition()
         self._source: Source | None = None
         self._good_at = 0.0  # when a frame was last decoded, or the connection was begun
         self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="Camera reader", daemon=True)
 
     def __enter__(self) -> Self:
-        threading.Thread(target=self._run, name="Camera reader", daemon=True).start()
+        self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         self._stopping.set()
         if source := self._source:
             source.abort()
+        self._thread.join(STOP_SECONDS)  # Python must not exit while a thread is inside FFmpeg
 
     def next(self, seconds: float) -> Frame | Health | None:
         """The next change of health, or else the newest frame not yet given. None if neither comes in `seconds`."""
@@ -86,18 +90,22 @@ class Reader:
         return "dropped"
 
     def _read(self, source: Source) -> None:
-        first_size = None
+        caught_up_at = 0.0
         with closing(source.frames()) as frames:
             for decode in frames:
                 if self._stopping.is_set():
                     return
                 if monotonic() < self._wanted_at() or (frame := decode()) is None:
                     continue
-                size = frame.pixels.shape[1], frame.pixels.shape[0]
-                if size != (first_size := first_size or size):
+                if self.latest and self.latest.pixels.shape != frame.pixels.shape:
                     raise CameraFault("size_changed")
+                if monotonic() - frame.time > MAX_AGE_SECONDS:
+                    raise CameraFault("too_slow")
+                if self.latest and monotonic() - self._good_at > MAX_AGE_SECONDS:
+                    caught_up_at = monotonic() + CATCH_UP_SECONDS
                 self._good_at = monotonic()
-                self._report(Health(size=size), frame)
+                if self._good_at >= caught_up_at:
+                    self._report(Health(size=(frame.pixels.shape[1], frame.pixels.shape[0])), frame)
 
     def _wanted_at(self) -> float:
         return self.latest.time + self.interval if self.latest else 0
@@ -107,8 +115,8 @@ class Reader:
 
     def _report(self, health: Health, frame: Frame | None) -> None:
         with self._news:
-            if health != self._health:
-                self._health = health
+            if health != self.health:
+                self.health = health
                 self._changes.append(health)
             self.latest, self._is_new = frame, frame is not None
             self._news.notify()

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Generator, Iterator
 from functools import partial
-from time import monotonic, sleep
+from time import sleep
 
 import cv2
 import httpx
@@ -13,7 +13,6 @@ from app.services.cameras.faults import CameraFault
 from app.services.cameras.frames import PATIENCE_SECONDS, Frame, LazyFrame
 from app.services.cameras.rtsp_tunnel import Tunnel
 
-MAX_DELAY_SECONDS = 2.0
 KEY_FRAME_WAIT_SECONDS = 15.0  # decoding starts at a key frame, which some cameras send only every ten seconds
 
 # OpenCV takes FFmpeg's options only from the environment. A short probe keeps old frames from piling up at the start.
@@ -61,10 +60,8 @@ class RtspSource:
             missing = messages.frame_count - taken
             skipped = missing if skipped is None else min(skipped, missing)  # such as those before the first key frame
             waiting = min(missing - skipped, len(messages.frame_times) - 1)
-            time = messages.frame_times[-1 - waiting]
-            if waiting and monotonic() - time > MAX_DELAY_SECONDS:
-                raise CameraFault("too_slow")
-            yield time
+            if self._tunnel.is_open:  # at the end FFmpeg gives up a frame that it held back, however old
+                yield messages.frame_times[-1 - waiting]
 
 
 def _retrieved(capture: cv2.VideoCapture, time: float) -> Frame | None:

@@ -52,7 +52,7 @@ class Tunnel:
 
     @property
     def is_open(self) -> bool:
-        return self._thread.is_alive()
+        return self._cause is None and self._thread.is_alive()
 
     @property
     def cause(self) -> Cause:

@@ -2,6 +2,8 @@
 
 import re
 import secrets
+import selectors
+import ssl
 from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
@@ -132,5 +134,11 @@ class Broker:
             self._exchange(0.1)
 
     def _exchange(self, seconds: float) -> None:
-        if self._client.loop(seconds):
+        """Not paho's own `loop`, whose `select` fails in a server that has over a thousand connections."""
+        client, connection = self._client, self._client.socket()
+        if connection and not (isinstance(connection, ssl.SSLSocket) and connection.pending()):
+            with selectors.DefaultSelector() as selector:
+                selector.register(connection, selectors.EVENT_READ | selectors.EVENT_WRITE * client.want_write())
+                selector.select(seconds)
+        if client.loop_read() or client.loop_write() or client.loop_misc():
             raise BrokerFault(self._refusal or "dropped")

@@ -17,6 +17,7 @@ from app.services.common.callers import Caller
 from app.services.doors.home_assistant import EVENT_TYPES, HOME_ASSISTANT_STATUS, Topics
 from app.services.doors.mqtt import Broker, BrokerFault, site_of
 from app.storage.database import Database
+from app.storage.patience import PROMPT, waiting
 from app.storage.tables import camera_states, doors, now
 
 EVENT_POLL_SECONDS = 0.1
@@ -47,7 +48,7 @@ class Publisher:
         pause = 0.0
         while not self._stopping.wait(pause):
             pause = PAUSE_AFTER_FAILURE_SECONDS
-            with logging_failures("Publishing to MQTT"):
+            with logging_failures("Publishing to MQTT"), waiting(PROMPT):
                 try:
                     if self._may_act():
                         self._serve_one_connection()

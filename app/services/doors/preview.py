@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw
 
 from app.errors import Unavailable
 from app.services.cameras.frames import Frame
-from app.services.cameras.reader import Reader
+from app.services.cameras.reader import Health, Reader
 from app.services.cameras.settings import Camera
 from app.services.cameras.tracking import MAX_FACES, counts
 from app.vision.face import Pipeline
@@ -29,11 +29,17 @@ def marked_jpeg(frame: Frame, camera: Camera, pipeline: Pipeline) -> bytes:
 
 
 def latest_frame(camera: Camera, running: Reader | None) -> Frame:
-    """From the `running` reader if it has a frame, or else over a new connection. Raises Unavailable with the cause."""
-    if running and (frame := running.latest):
-        return frame
-    with Reader(camera.url) as reader:
-        while not isinstance(news := reader.next(0.2), Frame):
-            if news and news.cause:
-                raise Unavailable("camera_offline", f"The camera gives no picture: {news.cause}.", cause=news.cause)
-    return news
+    """From the `running` reader, or over a new connection if there is none. Raises Unavailable with the cause."""
+    news = (running.latest or running.health) if running else None
+    if not _is_answer(news):
+        with Reader(camera.url) as reader:
+            while not _is_answer(news):
+                news = reader.next(0.2)
+    if isinstance(news, Frame):
+        return news
+    cause = news and news.cause
+    raise Unavailable("camera_offline", f"The camera gives no picture: {cause}.", cause=cause)
+
+
+def _is_answer(news: Frame | Health | None) -> bool:
+    return isinstance(news, Frame) or bool(news and news.cause)

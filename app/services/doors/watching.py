@@ -21,6 +21,7 @@ from app.services.work.duties import Duties
 from app.settings import Settings
 from app.storage import tables
 from app.storage.database import Database
+from app.storage.patience import PROMPT, waiting
 
 BADGE_POLL_SECONDS = 0.2
 DOOR_POLL_SECONDS = 1.0
@@ -77,13 +78,13 @@ class Watching:
         pause, followed_at = 0.0, float("-inf")
         while not self._stopping.wait(pause):
             pause = PAUSE_AFTER_FAILURE_SECONDS
-            with logging_failures("Door supervision"):
+            with logging_failures("Door supervision"), waiting(PROMPT):
                 if monotonic() - followed_at >= DOOR_POLL_SECONDS:
                     self._follow_doors()
                     followed_at = monotonic()
                 self._hand_out_badges()
                 pause = BADGE_POLL_SECONDS
-        with logging_failures("Handing back the cameras"):
+        with logging_failures("Handing back the cameras"), waiting(PROMPT):
             self._hand_back()
 
     def _follow_doors(self) -> None:

@@ -19,6 +19,7 @@ from app.services.doors.settings import Door
 from app.services.doors.watching_approaches import MAX_LOOKS, Approaches, Look
 from app.services.doors.watching_health import record_health
 from app.services.identify.search import GalleryRebuilt
+from app.storage.patience import DOOR, waiting
 from app.vision.face import Pipeline
 
 WAIT_SECONDS = 0.3  # for a frame; looks that fall due are taken after this at the latest
@@ -48,7 +49,7 @@ class DoorWatch:
         self._stopping.set()
 
     def _run(self) -> None:
-        with self.reader:
+        with self.reader, waiting(DOOR):
             pause = 0.0
             while not self._stopping.wait(pause):
                 pause = PAUSE_AFTER_FAILURE_SECONDS

@@ -161,9 +161,26 @@ def test_a_slow_user_gets_the_newest_frame():
         assert not next_of(Frame, reader).pixels.any()
 
 
+def test_frames_that_come_in_a_rush_after_a_pause_are_not_handed_on(monkeypatch):
+    clock, handed_on, finished = [100.0], [], threading.Event()
+
+    def frames(_source):
+        for clock[0] in (100.0, 100.3, 104.0, 104.3, 104.6, 105.1):
+            yield lambda: Frame(empty_scene(), clock[0])
+            handed_on.append(reader.latest.time)
+        finished.set()
+
+    monkeypatch.setattr("app.services.cameras.reader.monotonic", lambda: clock[0])
+    monkeypatch.setattr("app.services.cameras.reader.HttpSource.frames", frames)
+    reader = Reader("http://127.0.0.1")
+    with reader:
+        eventually(finished.is_set)
+    assert sorted(set(handed_on[:6])) == [100.0, 100.3, 105.1]
+
+
 def test_video_that_piles_up_is_given_up(mediamtx, monkeypatch):
     retrieved, slow = rtsp_source._retrieved, threading.Event()
-    monkeypatch.setattr(rtsp_source, "MAX_DELAY_SECONDS", 0.5)
+    monkeypatch.setattr("app.services.cameras.reader.MAX_AGE_SECONDS", 0.7)
     monkeypatch.setattr(rtsp_source, "_retrieved", lambda *args: slow.wait(0.3) or retrieved(*args))
     with RtspCamera(mediamtx, "slow") as camera, Reader(camera.url) as reader:
         await_health(reader, Health("too_slow"))
