@@ -1,6 +1,6 @@
 """What an operator does on the machine itself, without a key: backup, restore, and changes of keys."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -112,5 +112,6 @@ def rotate_encryption_key(settings: Settings, new_key: SecretStr) -> bool:
             new_key.get_secret_value(),
             lambda connection: audit.record(connection, SERVICE, "encryption.rotated"),
         )
-        scrubbing.scrub(database, even_if_large=True)
+        with suppress(FacegateError):  # the rotation stands, and housekeeping does this again
+            scrubbing.scrub(database, even_if_large=True)
     return True

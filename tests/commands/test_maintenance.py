@@ -30,7 +30,8 @@ def populate(site):
 
 def everything(site):
     exports = [site.read(f"/v1/subjects/p{person}/export") | {"events": None} for person in range(3)]
-    return exports, site.items("/v1/models"), site.items("/v1/keys"), site.identify(face(1, 5), top_k=3)
+    answer = site.identify(face(1, 5), top_k=3) | {"event_id": None}
+    return exports, site.items("/v1/models"), site.items("/v1/keys"), answer
 
 
 def test_turning_encryption_on_seals_what_was_stored(own_server, new_database):
