@@ -22,6 +22,7 @@ configMapGenerator:
       - FACEGATE_NETWORKS_DIR=/networks
       - FACEGATE_RUN_JOBS=false
       # One of each for every core that the server requests.
+      - FACEGATE_WORKERS=2
       - FACEGATE_CONCURRENCY=2
 
 resources:

@@ -1,8 +1,13 @@
 """deploy/alerts.yml, evaluated by the real promtool."""
 
+import re
+
+import pytest
 import yaml
+from prometheus_client.parser import text_string_to_metric_families
 
 from tests.deploy.tools import DEPLOY, run_tool
+from tests.generated_faces import face
 
 RULES_FILE = DEPLOY / "alerts.yml"
 RULES = [rule for group in yaml.safe_load(RULES_FILE.read_text())["groups"] for rule in group["rules"]]
@@ -105,3 +110,29 @@ def test_each_fault_fires_its_alert_and_no_other(tmp_path):
     ]
     (tmp_path / "tests.yml").write_text(yaml.safe_dump({"rule_files": [str(RULES_FILE)], "tests": tests}))
     assert "SUCCESS" in run_tool("promtool", "test", "rules", tmp_path / "tests.yml")
+
+
+@pytest.fixture(scope="module")
+def samples(neural_server):
+    """What a real server on SQLite exposes once it has identified a face."""
+    with neural_server.site() as site:
+        site.identify(face(0, 0))
+        text = site.read("/metrics").decode()
+    return [sample for family in text_string_to_metric_families(text) for sample in family.samples]
+
+
+def test_every_metric_and_label_in_the_rules_is_one_that_a_server_exposes(samples):
+    selectors = {each for rule in RULES for each in re.findall(r"(?<!:)(facegate_\w+)(?:\{(.*?)\})?", rule["expr"])}
+    assert selectors
+    for name, matchers in selectors:
+        exposed = [sample.labels for sample in samples if sample.name == name]
+        assert exposed, name
+        for label, pattern in re.findall(r'(\w+)(?:=~|!=|=)"(.*?)"', matchers):
+            assert any(re.fullmatch(pattern, labels[label]) for labels in exposed), (name, label, pattern)
+
+
+def test_the_monitoring_page_lists_every_metric_and_alert(samples):
+    page = (DEPLOY.parent / "docs" / "monitoring.md").read_text()
+    exposed = {re.sub(r"_(bucket|count|sum)$", "", each.name) for each in samples if not each.name.endswith("_created")}
+    assert set(re.findall(r"`(facegate_\w+)`", page)) == {name for name in exposed if name.startswith("facegate_")}
+    assert set(re.findall(r"`(Facegate\w+)`", page)) == ALERTS
