@@ -6,17 +6,21 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+
+import httpx
 
 from app.commands.connection import Refused, Server
-from app.commands.people import Details, Enrollee, Intake, Refusal
-from app.commands.photo_files import MAX_REQUEST_BYTES, read_photo
+from app.commands.people import Enrollee, Intake, Refusal
+from app.commands.photo_files import MAX_REQUEST_BYTES, Entry, read_photo
 from app.errors import FacegateError
+from app.services.roster.details import PlanOptions
+from app.services.roster.preview import ImportPreview, RosterPhoto
+from app.services.roster.reporting import photo_not_found, with_photos, with_table
 
 PHOTOS_A_REQUEST = 16  # a request keeps its turn at the server until it ends, and doors wait for the same turns
+RECORDS_TIMEOUT = httpx.Timeout(3600, connect=10)  # all records are written in one request
 
-Result = str | Refusal  # what became of one record or photo
-NO_RECORD = "no_record"
+Result = str | Refusal  # what became of one photo
 
 
 @dataclass(frozen=True)
@@ -26,85 +30,63 @@ class Importer:
     cropped: bool = False
     force: bool = False
     reinstate: bool = False
+    options: PlanOptions | None = None  # for the records
+
+    def preview(self, intake: Intake) -> ImportPreview:
+        """What `run` would do. Nothing is changed."""
+        return self._send_records(intake, dry_run=True)
 
     def run(self, intake: Intake, progress: Callable[[str, int, int], None]) -> dict[str, Any]:
-        results: list[Result] = list(intake.refused)
-        with ThreadPoolExecutor(self.parallel) as pool:
-            people = []
-            for done, (person, result) in enumerate(
-                zip(intake.people, pool.map(self._save, intake.people), strict=True), 1
-            ):
-                results.append(result)
-                if not isinstance(result, Refusal):
-                    people.append((person, result != NO_RECORD))
-                progress("Records", done, len(intake.people))
+        """Import, and return the summary that `--json` prints. `progress` gets a label, a count and a total."""
+        # In a folder, a person's first usable photo makes their record.
+        photos_only = not intake.table and all(
+            person.photos and person.details.model_fields_set == {"id"} for person in intake.people
+        )
+        progress("Records", 0, len(intake.people))
+        records = self._send_records(intake, dry_run=photos_only)
+        progress("Records", len(intake.people), len(intake.people))
+        held_back = {person.id for person in records.people if not person.takes_photos}
+        unknown = {person.id for person in records.people if photos_only and person.action == "create"}
 
-            done, total = 0, sum(len(person.photos) for person, _ in people)
-            for theirs in pool.map(lambda each: self._enrol(*each), people):
+        results: list[Result] = [*intake.refused, *_refusals(records, intake)]
+        people = [person for person in intake.people if person.photos and person.details.id not in held_back]
+        done, total = 0, sum(len(person.photos) for person in people)
+        with ThreadPoolExecutor(self.parallel) as pool:
+            for theirs in pool.map(lambda person: self._enrol(person, person.details.id not in unknown), people):
                 results += theirs
                 progress("Photos", done := done + len(theirs), total)
 
         counts = Counter(result for result in results if isinstance(result, str))
         return {
             "people": len(intake.people),
-            "records_updated": counts["updated"],
+            "records_created": 0 if photos_only else records.counts.create,
+            "records_updated": records.counts.update,
+            "suspended": [person.id for person in records.people if person.action == "suspend"],
             "stored": counts["stored"],
             "already_stored": counts["already_stored"],
             "refused": [asdict(result) for result in results if isinstance(result, Refusal)],
             "skipped": intake.skipped,
+            "unmatched_photos": [photo.model_dump() for photo in intake.unmatched],
+            "warnings": list(_warnings(records)),
         }
 
-    def _save(self, person: Enrollee) -> Result:
-        details = person.details
-        try:
-            if person.photos and details.model_fields_set == {"id"}:  # a first usable photo makes such a record
-                return "unchanged" if self._exists(details.id) else NO_RECORD
-            return self._create(details) or self._update(details)
-        except Refused as refusal:
-            if not refusal.concerns_one_item:
-                raise
-            return Refusal(details.id, None, refusal.code, f"{refusal.detail} Their photos were not sent.")
-
-    def _exists(self, subject: str) -> bool:
-        try:
-            self.server.call("GET", _path_of(subject))
-        except Refused as refusal:
-            if refusal.code == "subject_not_found":
-                return False
-            raise
-        return True
-
-    def _create(self, details: Details) -> Result | None:
-        try:
-            self.server.call("POST", "/v1/subjects", json=details.model_dump(mode="json", exclude_none=True))
-        except Refused as refusal:
-            if refusal.code == "subject_exists":
-                return None
-            raise
-        return "created"
-
-    def _update(self, details: Details) -> Result:
-        path = _path_of(details.id)
-        record = self.server.call("GET", path)
-        current = Details.model_validate({field: record[field] for field in Details.model_fields})
-        changed = {field for field, value in details if value is not None and value != getattr(current, field)}
-        # Step by step, so that a refused badge cannot hold up a suspension or an end date.
-        suspension = {"active"} if details.active is False else set()
-        for fields in (suspension, {"valid_from", "valid_until"}, {"name", "badge"}):
-            if change := details.model_dump(mode="json", include=fields & changed):
-                self.server.call("PATCH", path, json=change)
-        if details.active and not current.active:
-            if not self.reinstate:
-                detail = "They are suspended on the server, and were left so. To lift that, pass --reinstate."
-                return Refusal(details.id, None, "suspended", detail)
-            self.server.call("PATCH", path, json={"active": True})
-        return "updated" if changed else "unchanged"
+    def _send_records(self, intake: Intake, *, dry_run: bool) -> ImportPreview:
+        listed = [person.details for person in intake.people]
+        if listed:
+            query = (self.options or PlanOptions()).model_dump(exclude_defaults=True) | {"dry_run": dry_run}
+            query |= {"reinstate": True} if self.reinstate else {}
+            people = [details.model_dump(mode="json", exclude_none=True) for details in listed]
+            answer = self.server.call("POST", "/v1/imports/records", query=query, json=people, timeout=RECORDS_TIMEOUT)
+            preview = ImportPreview.model_validate(answer)
+        else:
+            preview = ImportPreview(gallery=self.server.read_gallery()["name"], dry_run=dry_run, stops=intake.stops)
+        return _with_files(with_table(preview, intake.table) if intake.table else preview, intake)
 
     def _enrol(self, person: Enrollee, has_record: bool) -> list[Result]:
         """Send one person's photos. A record that exists is never made again, in case it has just been erased."""
         subject = person.details.id
         results: list[Result] = []
-        batch: list[tuple[Path, bytes]] = []
+        batch: list[tuple[Entry, bytes]] = []
         for file in person.photos:
             try:
                 image = read_photo(file)
@@ -118,7 +100,7 @@ class Importer:
             batch.append((file, image))
         return [*results, *self._send(subject, batch, create=not has_record)] if batch else results
 
-    def _send(self, subject: str, batch: list[tuple[Path, bytes]], *, create: bool) -> Iterator[Result]:
+    def _send(self, subject: str, batch: list[tuple[Entry, bytes]], *, create: bool) -> Iterator[Result]:
         query = {"subject": subject, "cropped": self.cropped, "force": self.force, "create": create}
         files = [("photo", ("photo", image)) for _, image in batch]
         try:
@@ -134,5 +116,32 @@ class Importer:
             yield Refusal(subject, str(file), photo["code"], photo["detail"]) if photo["code"] else photo["status"]
 
 
-def _path_of(subject: str) -> str:
-    return f"/v1/subjects/{quote(subject, safe='')}"
+def _with_files(preview: ImportPreview, intake: Intake) -> ImportPreview:
+    photos: dict[str, list[RosterPhoto]] = {}
+    missing = list(intake.missing)
+    for person in intake.people:
+        for file in person.photos:
+            if isinstance(file, Path) and not file.exists():
+                missing.append((person.details.id, str(file)))
+            else:
+                photos.setdefault(person.details.id, []).append(RosterPhoto(file=str(file)))
+    if not (photos or missing or intake.unmatched):
+        return preview
+    return with_photos(preview, [person.details for person in intake.people], photos, missing, intake.unmatched)
+
+
+def _refusals(records: ImportPreview, intake: Intake) -> Iterator[Refusal]:
+    for person in records.people:
+        if person.refusal:
+            detail = person.refusal.detail + (" Their photos were not sent." if person.photos else "")
+            yield Refusal(person.id, None, person.refusal.code, detail)
+    for subject, name in intake.missing:
+        yield Refusal(subject, name, "unreadable_file", photo_not_found(name))
+
+
+def _warnings(records: ImportPreview) -> Iterator[dict[str, str | None]]:
+    notices = [(None, notice) for notice in records.warnings]
+    personal = [(person.id, notice) for person in records.people for notice in person.warnings]
+    for subject, notice in (*notices, *personal):
+        if notice.code != "photo_not_found":  # which is a refusal by now
+            yield {"subject": subject, "code": notice.code, "detail": notice.detail}

@@ -1,36 +1,23 @@
 """The people to import, and which files are their photos."""
 
-import unicodedata
 from dataclasses import dataclass, field
-from pathlib import Path
 
 from pydantic import ValidationError
 
+from app.commands.photo_files import Entry
 from app.errors import Invalid
-from app.services.common.fields import Input, Line, Moment, SubjectId
+from app.services.roster.details import Details
+from app.services.roster.photo_names import PHOTO_SUFFIXES, folded, is_junk
+from app.services.roster.preview import Notice, UnmatchedPhoto
+from app.services.roster.table import Table
 
-PHOTO_SUFFIXES = {
-    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif", ".heic", ".heif"),
-    *(".tif", ".tiff", ".bmp", ".gif", ".pgm", ".ppm", ".pnm"),
-}
-_JUNK = {"thumbs.db", "ehthumbs.db", "desktop.ini", "__macosx", "icon\r", "@eadir", "$recycle.bin"}
-
-
-class Details(Input):
-    """None leaves a field of an existing record as it is."""
-
-    id: SubjectId
-    name: Line | None = None
-    badge: Line | None = None
-    active: bool | None = None
-    valid_from: Moment | None = None
-    valid_until: Moment | None = None
+__all__ = ["PHOTO_SUFFIXES", "Details", "Enrollee", "Intake", "Refusal", "folded", "read_folder"]
 
 
 @dataclass
 class Enrollee:
     details: Details
-    photos: list[Path]
+    photos: list[Entry]
 
 
 @dataclass(frozen=True)
@@ -46,15 +33,19 @@ class Intake:
     people: list[Enrollee] = field(default_factory=list)
     refused: list[Refusal] = field(default_factory=list)
     skipped: list[str] = field(default_factory=list)  # neither photos nor the usual junk
+    table: Table | None = None  # if they come from a roster
+    stops: list[Notice] = field(default_factory=list)  # why the roster must not be imported
+    missing: list[tuple[str, str]] = field(default_factory=list)  # an id, and its photo cell that fits no one file
+    unmatched: list[UnmatchedPhoto] = field(default_factory=list)
 
-    def photos_in(self, folder: Path) -> list[Path]:
+    def photos_in(self, folder: Entry) -> list[Entry]:
         """The photos directly inside `folder`. Sub-folders are skipped: they may be departments, not people."""
         entries = _entries(folder)
         self.skipped += [str(entry) for entry in entries if not _may_be_photo(entry)]
         return [entry for entry in entries if _may_be_photo(entry)]
 
 
-def read_folder(folder: Path) -> Intake:
+def read_folder(folder: Entry) -> Intake:
     """Read a folder with one sub-folder for each person, or one photo for each, named by their id."""
     intake, entries = Intake(), _entries(folder)
     loose = [entry for entry in entries if entry.suffix.lower() in PHOTO_SUFFIXES and not entry.is_dir()]
@@ -86,15 +77,10 @@ def read_folder(folder: Path) -> Intake:
     return intake
 
 
-def folded(name: str) -> str:
-    """A file name in a form that ignores case and accents' encoding, as Windows and macOS do."""
-    return unicodedata.normalize("NFC", name).casefold()
-
-
-def _entries(folder: Path) -> list[Path]:
-    kept = (entry for entry in folder.iterdir() if not entry.name.startswith(".") and folded(entry.name) not in _JUNK)
+def _entries(folder: Entry) -> list[Entry]:
+    kept = (entry for entry in folder.iterdir() if not is_junk(entry.name))
     return sorted(kept, key=lambda entry: (folded(entry.name), entry.name))
 
 
-def _may_be_photo(path: Path) -> bool:
+def _may_be_photo(path: Entry) -> bool:
     return path.suffix.lower() in {"", *PHOTO_SUFFIXES} and not path.is_dir()

@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 from app.cli import cli
 from app.errors import FacegateError
 from tests.generated_faces import face
+from tests.rosters import workbook, zipped
 from tests.servers import Server
 
 ROSTER = "ID;Name;Badge;Active;Valid until;Photo\n"
@@ -142,6 +143,60 @@ def test_a_stale_roster_lifts_no_suspension_unasked(import_roster, site):
     assert site.who(face(0, 5)) is None
     import_roster(row, "--reinstate")
     assert site.who(face(0, 5)) == "ann"
+
+
+@pytest.mark.parametrize("maker", ["a folder", "Finder", "Explorer"])
+def test_a_workbook_finds_its_photos_by_id(facegate, folder, site, maker):
+    photos = {"Zoë.png": face(0), "007.png": face(1), "007_2.png": face(1, 1), "left.png": face(2)}
+    of_finder = {unicodedata.normalize("NFD", f"pics/{name}"): image for name, image in photos.items()}
+    of_finder |= {"pics/": "", "pics/.DS_Store": "junk", "__MACOSX/pics/._007.png": "junk"}
+    given = {
+        "a folder": {f"pics/{name}": image for name, image in photos.items()},
+        "Finder": {"pics": zipped(of_finder, flagged=False)},
+        "Explorer": {"pics": zipped(photos, "cp437", flagged=False)},
+    }[maker]
+    place = folder(given | {"staff.xlsx": workbook([["Staff"], ["Employee No", "Name"], ["Zoë"], ["007", "Jim"]])})
+    command = ("import", place / "staff.xlsx", "--photos", place / "pics", "--cropped")
+
+    shown = facegate(*command, "--dry-run")
+    assert all(words in shown for words in ("Employee No  id", "create  name: Jim", "007_2.png", "2 new", "3 photos"))
+    assert photo_counts(site) == {}
+    summary = facegate(*command, "--json")
+    assert [each["file"].removeprefix("pics/") for each in summary["unmatched_photos"]] == ["left.png"]
+    assert (photo_counts(site), site.who(face(0, 1))) == ({"Zoë": 1, "007": 2}, "Zoë")
+
+
+def test_a_zip_is_imported_as_its_folder_or_by_the_roster_in_it(facegate, folder, site):
+    place = folder(
+        {
+            "photos.zip": zipped({"all/ann/1.png": face(0), "all/bob/1.png": face(1), "__MACOSX/all/._ann": "junk"}),
+            "both.zip": zipped(
+                {"hr/staff.csv": "id,active,consent\ncy,no,yes\ndi,yes,", "hr/cy.png": face(2), "hr/di.png": face(3)}
+            ),
+        }
+    )
+    facegate("import", place / "photos.zip", "--cropped")
+    facegate("import", place / "both.zip", "--cropped")
+    assert photo_counts(site) == {"ann": 1, "bob": 1, "cy": 1, "di": 0}
+    assert site.identify(face(2, 1))["decision"] == "denied"
+
+    site.delete("/v1/subjects/ann")
+    [warning] = facegate("import", place / "photos.zip", "--cropped", "--json")["warnings"]
+    assert (warning["subject"], warning["code"]) == ("ann", "erased_before")
+
+
+def test_a_sync_from_the_command_line_stops_until_told(facegate, folder, site):
+    place = folder({"may.csv": "id\nann\nbob", "june.csv": "Ref,Last Day,Room\nann,31/01/2030,4"})
+    facegate("import", place / "may.csv")
+    command = ("import", place / "june.csv", "--sync", "--map", "Ref=id", "--map", "Last Day=valid_until", "--json")
+    with pytest.raises(FacegateError, match="Room"):
+        facegate(*command)
+    for dry_run in ([], ["--dry-run"]):
+        with pytest.raises(FacegateError, match="--max-suspensions 1"):
+            facegate(*command, "--ignore", "Room", *dry_run)
+    summary = facegate(*command, "--ignore", "Room", "--max-suspensions", 1, "--timezone", "Asia/Tokyo")
+    assert (summary["suspended"], summary["records_updated"]) == (["bob"], 1)
+    assert site.read("/v1/subjects/ann")["valid_until"] == "2030-01-31T15:00:00Z"
 
 
 def test_identify_succeeds_only_if_every_photo_matches(facegate, folder, site):

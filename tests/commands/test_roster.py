@@ -112,7 +112,7 @@ def test_a_last_day_ends_at_local_midnight(read, in_tokyo, text, date_format, un
         (PLAIN.replace("Bo,", "Bo,007"), "line 3: the badge is also given on line 2"),
         (PLAIN.replace("007", "1.23457E+11"), "line 2: badge .* lost digits"),
         ("id,photo,valid_until\ne1,a.jpg,01/02/2030", "line 2: .*01/02/2030.*--date-format"),
-        ("id,photo,valid_until\ne1,a.jpg,9999-12-31", "line 2: .*out of range"),
+        ("id,photo,valid_from\ne1,a.jpg,9999-12-31", "line 2: valid_from"),
         ("id,photo,valid_from,valid_until\ne1,a.jpg,2031-01-01,2030-01-01", "line 2: valid_from must lie before"),
     ],
 )
@@ -125,7 +125,10 @@ def test_anything_else_names_its_cause(read, content, cause):
     ("heading", "cell"),
     [
         *((heading, "") for heading in ("Contract End", "Last Day", "Exit Date", "Date Left", "contractEnd")),
-        *((heading, "") for heading in ("doors", "hours", "consent", "erase_after", "Departure", "Access Group")),
+        *(
+            (heading, "")
+            for heading in ("doors", "hours", "Consent withdrawn", "Delete on", "Departure", "Access Group")
+        ),
         ("Austritt", "31.01.2020"),
         ("Fin de contrat", "2020-01-31"),
         ("", "1/31/20"),

@@ -1,0 +1,56 @@
+"""Opening a zip, within limits. Nothing is unpacked to disk."""
+
+import zipfile
+import zlib
+from contextlib import suppress
+from typing import IO
+
+from app.errors import Invalid, TooLarge
+
+MAX_FILES = 250_000
+MAX_UNPACKED_BYTES = 20 * 2**30
+SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")  # the second starts an empty zip
+DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError)  # what zipfile raises
+
+_ENCRYPTED, _UTF8_NAME = 0x1, 0x800
+
+
+def open_zip(stream: IO[bytes], max_unpacked_bytes: int = MAX_UNPACKED_BYTES) -> zipfile.ZipFile:
+    """Read the zip's index, and check the sizes in it. zipfile never unpacks more than a file's stated size."""
+    try:
+        archive = zipfile.ZipFile(stream)
+    except DAMAGE:
+        raise Invalid("invalid_zip", "The file is damaged, cut short or no zip. Copy or save it again.") from None
+    members = archive.infolist()
+    if len(members) > MAX_FILES:
+        raise TooLarge("zip_too_large", f"The zip may hold at most {MAX_FILES:,} files.")
+    if sum(member.file_size for member in members) > max_unpacked_bytes:
+        raise TooLarge("zip_too_large", f"The file may unpack to at most {max_unpacked_bytes >> 20:,} MB.")
+    if any(member.flag_bits & _ENCRYPTED for member in members):
+        raise Invalid("invalid_zip", "The zip has a password. Unpack it, and import the files.")
+    if any(member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for member in members):
+        raise Invalid("invalid_zip", "The zip uses a rare kind of compression. Unpack it, and import the files.")
+    return archive
+
+
+def files_in(archive: zipfile.ZipFile) -> dict[str, zipfile.ZipInfo]:
+    """The zip's files by path, with forward slashes."""
+    named = ((_path_of(member), member) for member in archive.infolist())
+    return {path: member for path, member in named if path and not path.endswith("/")}
+
+
+def unpacked(archive: zipfile.ZipFile, member: zipfile.ZipInfo, limit: int) -> bytes:
+    """At most `limit` bytes of one file."""
+    try:
+        with archive.open(member) as stream:
+            return stream.read(limit)
+    except DAMAGE:
+        raise Invalid("invalid_zip", "The zip is damaged. Copy or save it again.") from None
+
+
+def _path_of(member: zipfile.ZipInfo) -> str:
+    path = member.filename
+    if not member.flag_bits & _UTF8_NAME:  # Finder writes UTF-8 without saying so, and Explorer writes code page 437
+        with suppress(UnicodeError):
+            path = path.encode("cp437").decode()
+    return path.replace("\\", "/").removeprefix("./").lstrip("/")
