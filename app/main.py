@@ -14,7 +14,7 @@ from app.api.compat.cors import CompreFaceCors
 from app.api.compat.form_buffer import FormBuffer
 from app.api.middleware import Observed
 from app.api.problems import answer_errors_as_problems
-from app.api.routes import doors, events, faces, galleries, health, keys, models, subjects, webhooks
+from app.api.routes import doors, events, faces, galleries, health, imports, keys, models, subjects, webhooks
 from app.api.upload_queue import UploadQueue
 from app.services.common.workers import ONLY_WORKER, Worker
 from app.services.container import Services
@@ -25,6 +25,7 @@ __all__ = ["create_app"]
 ROUTERS = [
     faces.router,
     subjects.router,
+    imports.router,
     galleries.router,
     models.router,
     doors.router,

@@ -38,6 +38,7 @@ from app.services.people.enrolment import Enrolment
 from app.services.people.erasure import Erasure
 from app.services.people.photos import Photos
 from app.services.people.subjects import Subjects
+from app.services.roster.imports import Imports
 from app.services.search.cache import Cache
 from app.services.state.gallery import ensure_default_gallery
 from app.services.state.networks import pipelines_for
@@ -76,6 +77,7 @@ class Services:
         self.examinations = Examinations(database)
         self.galleries = Galleries(database, cache, pipelines)
         self.identification = Identification(database, cache, pipelines, self.metrics)
+        self.imports = Imports(database)
         self.jobs = Jobs(database)
         self.keys = Keys(database, settings)
         self.liveness_log = LivenessLog(database)
