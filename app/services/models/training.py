@@ -5,7 +5,7 @@ from sqlalchemy import Connection, exists, insert, select
 from app.errors import Conflict
 from app.evaluation.training import Recipe, check, train
 from app.services.activity import audit
-from app.services.activity.event_types import JobDetails
+from app.services.activity.event_types import TrainedDetails
 from app.services.common.callers import SERVICE
 from app.services.models.registry import activate
 from app.services.models.training_data import FacesErased, read_dataset
@@ -64,7 +64,7 @@ def _attempt(lease: Lease, job: LeasedJob) -> None:
         set_gallery(connection, gallery, last_model_version=model["version"])
         lease.succeed(connection, {"model_id": model_id})
         audit.record(
-            connection, SERVICE, "model.trained", gallery, model_id=model_id, details=JobDetails(job_id=job.id)
+            connection, SERVICE, "model.trained", gallery, model_id=model_id, details=TrainedDetails(job_id=job.id)
         )
         if {"always": True, "never": False, "if_none_is": gallery.model_id is None}[job.request["activate"]]:
             activate(connection, SERVICE, gallery, model_id)
