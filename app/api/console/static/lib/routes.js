@@ -4,9 +4,11 @@ export function linkTo(...segments) {
   return `#/${segments.map(encodeURIComponent).join("/")}`;
 }
 
-/** `address` with the values of `query` that are not null. */
+/** `address` with the values of `query` that are not null. A list repeats its name. */
 export function withQuery(address, query) {
-  const given = Object.entries(query).filter(([, value]) => (value ?? null) !== null);
+  const given = Object.entries(query)
+    .flatMap(([name, value]) => [value].flat().map((each) => [name, each]))
+    .filter(([, value]) => (value ?? null) !== null);
   return given.length ? `${address}?${new URLSearchParams(given)}` : address;
 }
 

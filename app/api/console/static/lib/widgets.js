@@ -6,7 +6,18 @@ import { localMinute, words } from "./format.js";
 const TONES = {
   good: ["match", "active", "stored", "delivered", "enabled", "live", "chosen", "granted", "online"],
   bad: ["denied", "suspended", "refused", "revoked", "erased", "dropped", "failing", "stopped", "spoof", "offline"],
-  warn: ["unknown", "expired", "not_yet_valid", "no_photo", "stale", "too_small", "reconnecting", "worse"],
+  warn: [
+    "unknown",
+    "expired",
+    "not_yet_valid",
+    "no_photo",
+    "stale",
+    "too_small",
+    "reconnecting",
+    "worse",
+    "suspend",
+    "skip",
+  ],
 };
 
 export const toneOf = (code) => Object.keys(TONES).find((tone) => TONES[tone].includes(code)) ?? "plain";

@@ -18,7 +18,7 @@ const MAX_REQUEST_BYTES = 30 * 2 ** 20;
 
 // The refusals that `force` overrides.
 const POOR_QUALITY = ["too_small", "too_dark", "too_bright", "blurred", "turned_away", "covered", "unclear_face"];
-const OVERRIDABLE = [...POOR_QUALITY, "several_faces", "already_enrolled", "unlike_subject", "photos_disagree"];
+const OVERRIDABLE = [...POOR_QUALITY, "several_faces", "already_enrolled", "unlike_subject"];
 
 // A queue goes on when its page is left, and the person's next page takes it over.
 const unfinished = new Set();
@@ -85,24 +85,21 @@ export class Uploads {
     const entries = takeBatch(this.#waiting, this.#subject.has_face ? 1 : FIRST_PHOTOS);
     if (!entries.length) return 0;
     for (const { file, thumbnail } of entries) fill(thumbnail, (await drawUpright(file, THUMBNAIL_PIXELS))?.canvas);
-    const results = await this.#store(entries, false).catch((error) => {
-      const { problem, message } = Refusal.only(error);
-      return problem.photos ?? entries.map(() => ({ status: "refused", detail: message }));
-    });
+    const results = await resultsOf(this.#store(entries, false), entries.length);
     entries.forEach((each, index) => this.#show(each, results[index]));
     return results.filter(({ status }) => status === "refused").length;
   }
 
   async #store(entries, force) {
     const body = photoBody(entries.map(({ file }) => file));
-    const { photos } = await this.#page.api.post("v1/enroll", body, {
+    const enrolled = await this.#page.api.post("v1/enroll", body, {
       subject: this.#subject.id,
       force,
       create: false,
     });
     this.#subject = { ...this.#subject, has_face: true };
     if (!this.#page.signal.aborted) this.#onStored();
-    return photos;
+    return enrolled;
   }
 
   #show(entry, result) {
@@ -116,8 +113,8 @@ export class Uploads {
   #insist(entry, reason) {
     const warning = `${reason} Whoever is in this photo can then be let in as ${this.#subject.id}.`;
     return confirmDanger("Enrol this photo anyway?", warning, "Enrol anyway", async () => {
-      const [result] = await this.#inTurn(() => this.#store([entry], true));
-      this.#show(entry, result);
+      const { photos } = await this.#inTurn(() => this.#store([entry], true));
+      this.#show(entry, photos[0]);
     });
   }
 }
@@ -128,8 +125,15 @@ function entry(file) {
   return { file, thumbnail, outcome, node: h("li", thumbnail, h("div", h("strong", file.name), outcome)) };
 }
 
+/** The result for each of the photos in one enrolment, even if the request as a whole is refused. */
+export async function resultsOf(enrolling, photos) {
+  const answer = await enrolling.catch(Refusal.only);
+  if (!(answer instanceof Refusal)) return answer.photos;
+  return answer.problem.photos ?? Array(photos).fill({ status: "refused", detail: answer.message });
+}
+
 /** Removes and returns the first entry, and those after it that fit in the same request. */
-function takeBatch(waiting, most) {
+export function takeBatch(waiting, most) {
   let bytes = 0;
   const fitting = waiting.slice(0, most).filter(({ file }) => (bytes += file.size) <= MAX_REQUEST_BYTES);
   return waiting.splice(0, fitting.length || 1);

@@ -6,6 +6,7 @@ import { doors } from "./doors.js";
 import { events } from "./events.js";
 import { galleries } from "./galleries.js";
 import { galleryChecks } from "./gallery-checks.js";
+import { importRoster } from "./import.js";
 import { keys } from "./keys.js";
 import { models } from "./models.js";
 import { people } from "./people.js";
@@ -28,6 +29,7 @@ const hasUseForDoors = async (page) =>
 const VIEWS = [
   { name: "start", title: "Get started", allowed: enrollers, listed: isFirstRun, render: start },
   { name: "people", title: "People", allowed: enrollers, render: people, renderOne: person },
+  { name: "import", title: "Import", allowed: enrollers, listed: () => false, render: importRoster },
   { name: "try", title: "Try", allowed: identifiers, render: tryPhoto },
   { name: "doors", title: "Doors", allowed: viewers, listed: hasUseForDoors, render: doors, renderOne: door },
   { name: "models", title: "Models", allowed: admins, render: models },

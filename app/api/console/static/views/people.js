@@ -58,6 +58,7 @@ export async function people(page) {
       "People",
       summary,
       button("Add person", () => addPerson(page), "primary"),
+      h("a.button", { href: page.link("import") }, "Import a roster"),
     ),
     notice && note("warn", notice),
     h("search.filters", filters.node),

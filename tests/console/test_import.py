@@ -1,0 +1,58 @@
+import io
+import zipfile
+
+from playwright.sync_api import expect
+
+
+def as_upload(name, content):
+    return {"name": name, "mimeType": "application/octet-stream", "buffer": content}
+
+
+def zipped(files):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return file.getvalue()
+
+
+def test_a_roster_is_previewed_and_then_imported_with_a_zip_of_photos(console, site, photo):
+    page = console.page
+    roster = "Employee No;Name;Contract end\n007;Émilie <b>;03/04/2099\n008;Петрова;05/06/2099\n"
+    photos = {"Photos/007.png": photo(1), "Photos/008.png": photo(1, 3), "Photos/999.png": photo(3)}
+    console.allow_refusal(422)
+    console.open("people")
+    page.get_by_role("link", name="Import a roster").click()
+    console.field("Roster").set_input_files(as_upload("staff.csv", roster.encode("utf-8-sig")))
+    console.field("Photos").set_input_files(as_upload("photos.zip", zipped(photos)))
+    expect(page.get_by_text("It may say who can enter.")).to_be_visible()
+    expect(page.get_by_role("button", name="Import", exact=True)).to_be_hidden()
+    console.field("Column 3: Contract end").select_option(label="Valid until")
+    expect(page.get_by_role("alert").first).to_contain_text("is no clear date")
+    expect(page.locator("main")).not_to_contain_text("--")
+    console.field("Order of dates").select_option(label="Day first: 31/01/2030")
+    expect(console.row("Émilie <b>")).to_contain_text("Valid until: 4 Apr 2099, 00:00:00")
+    expect(console.row("999.png")).to_be_visible()
+    assert console.accessibility_faults() == []
+    assert site.items("/v1/subjects") == []
+
+    console.press("Import")
+    expect(page.get_by_text("1 photo enrolled, 0 already stored, 1 refused")).to_be_visible()
+    expect(console.row("008.png")).to_contain_text("enrolled as '007'")
+    assert site.who(photo(1, 7)) == "007"
+    assert site.read("/v1/subjects/008")["valid_until"] == "2099-06-05T18:30:00Z"  # the browser is in India
+
+
+def test_a_sync_that_suspends_many_is_confirmed_first(console, site, photo, tmp_path):
+    site.post("/v1/imports", files={"roster": b"id\ne-1\ne-2\n"}).raise_for_status()
+    (tmp_path / "e-1.png").write_bytes(photo(1))
+    console.open("import")
+    console.field("Roster").set_input_files(as_upload("staff.csv", b"id\ne-1\n"))
+    console.field("Folder of photos").set_input_files(tmp_path)
+    console.field("Suspend those who are no longer listed").check()
+    expect(console.row("e-2")).to_contain_text("Suspend")
+    console.press("Import")
+    expect(console.dialog).to_contain_text("would suspend 1 of the 2 active people")
+    assert site.read("/v1/subjects/e-2")["active"]
+    console.confirm("Import")
+    expect(console.page.get_by_text("1 photo enrolled")).to_be_visible()
+    assert [(each["active"], each["photos"]) for each in site.items("/v1/subjects")] == [(True, 1), (False, 0)]
