@@ -86,3 +86,41 @@ def test_a_webhook_signs_with_the_secret_shown_and_logs_deliveries(console, site
     console.press("Delete")
     console.confirm("Delete")
     expect(console.page.get_by_text("No webhooks")).to_be_visible()
+
+
+def test_a_key_expires_and_is_rotated_without_signing_its_user_out(console, site):
+    own = site.with_key("admin", name=site.gallery)
+    console.open("keys", key=own.key)
+    console.press("Rotate", console.row("signed in here"))
+    console.field("The old secret works for").select_option(label="No longer: it has leaked")
+    console.fill({"Expires": "2099-06-01T12:00"})
+    console.press("Rotate", console.dialog)
+    new = site.server.site(key=console.page.locator(".secret").inner_text())
+    console.confirm("Done")
+    expect(console.row("signed in here")).to_contain_text("until 1 Jun 2099, 12:00")
+    assert (own.get("/v1/whoami").status_code, new.read("/v1/whoami")["name"]) == (401, site.gallery)
+
+
+def test_a_failing_webhook_says_so_and_its_secret_is_rotated(console, site):
+    with Receiver(503) as receiver:
+        webhook = site.post("/v1/webhooks", json={"url": receiver.url, "types": ["subject"]}).json()
+        console.open("webhooks")
+        row = console.row(receiver.url)
+        console.press("Rotate", row)
+        console.press("Rotate", console.dialog)
+        secret = console.page.locator(".secret").inner_text()
+        console.confirm("Done")
+        expect(row).to_contain_text("The old secret works until")
+
+        console.press("Deliveries", row)
+        expect(console.dialog).to_contain_text("Nothing has been sent yet")
+        site.post("/v1/subjects", json={"id": "e-1"}).raise_for_status()
+        expect(console.dialog).to_contain_text("The receiver answered 503")
+        console.confirm("Close")
+        expect(row.locator(".badge")).to_have_text("Failing")
+        receiver.statuses = [410]
+        site.post("/v1/subjects", json={"id": "e-2"}).raise_for_status()
+        expect(row).to_contain_text("DisabledThe receiver answered 410, which asks for no more messages")
+        headers, body = receiver.received[0]
+        assert Webhook(secret).verify(body, headers)["type"] == "subject.created"
+    site.delete(f"/v1/webhooks/{webhook['id']}")

@@ -1,6 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from tests.cameras import HttpCamera
 from tests.devices import PASSWORD, USER, Relay
 from tests.servers import expect as answer
 
@@ -127,3 +128,32 @@ def test_a_key_and_a_webhook_can_be_bound_to_a_door(console, site, new_door):
     console.press("Create")
     console.confirm("Done")
     expect(console.row(f"The door {site.gallery}")).to_contain_text("door.granted")
+
+
+def test_the_zone_is_drawn_on_the_live_picture_or_typed(console, site, new_door):
+    page, route = console.page, new_door()
+    console.allow_refusal(503)
+    with HttpCamera("snapshot") as camera:
+        console.open("doors", site.gallery)
+        console.press("Add camera")
+        console.fill({"Address": camera.url})
+        console.confirm("Save")
+        expect(page.get_by_role("region", name="Camera").locator(".badge")).to_have_text("Online")
+        picture = page.locator(".preview:has(img)")
+        picture.scroll_into_view_if_needed()
+        box = picture.bounding_box()
+        page.mouse.move(box["x"] + 0.8 * box["width"], box["y"] + 0.6 * box["height"])
+        page.mouse.down()
+        page.mouse.move(box["x"] + 0.2 * box["width"], box["y"] + 0.1 * box["height"])
+        page.mouse.up()
+        console.field("Height %").press("ArrowUp")
+        assert page.locator(".zone").bounding_box()["width"] == pytest.approx(0.6 * box["width"], abs=1)
+        assert site.read(route)["camera"]["zone"] is None
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("The zone is saved.")).to_be_visible()
+        assert site.read(route)["camera"]["zone"] == [0.2, 0.1, 0.6, 0.51]
+        assert console.accessibility_faults() == []
+
+        camera.password = "changed"
+        expect(page.get_by_text("The user name or password is wrong.")).to_be_visible()
+        expect(picture).to_have_count(0)

@@ -48,6 +48,9 @@ def test_a_date_without_a_time_means_the_whole_day(console, site):
     assert len(console.download("Download CSV").splitlines()) == 1
     console.fill({"From": str(day), "Until": str(day)})
     expect(console.rows).to_have_count(1)
+    [saved] = csv.DictReader(console.download("Download CSV").splitlines())
+    assert saved["time"].endswith("+05:30")
+    expect(console.rows).to_contain_text(saved["time"][len("2030-01-31T") : len("2030-01-31T18:00:00")])
 
     console.field("From").press("Backspace")  # leaves a date without its day
     expect(console.page.get_by_role("alert")).to_contain_text("From is not filled in completely")
@@ -86,3 +89,17 @@ def test_events_show_names_and_find_a_person_by_name(console, site):
     expect(console.title).to_have_text("Night shift")
     console.page.go_back()
     expect(console.rows.locator("a")).to_have_text(["Night shift"])
+
+
+def test_a_portrait_is_logged_once_a_visit_and_listed_only_on_request(console, site, photo):
+    site.enrol("e-1", photo(1))
+    console.open("people")
+    for search, portraits in (("", 1), ("nobody", 0), ("e-1", 1)):
+        console.fill({"Search": search})
+        expect(console.page.locator(".tile img")).to_have_count(portraits)
+    console.visit("Events")
+    expect(console.rows).to_contain_text(["Subject enrolled", "Gallery created"])
+    expect(console.row("Photo viewed")).to_have_count(0)
+    console.field("Type").select_option("photo.viewed")
+    expect(console.rows).to_contain_text(["Photo viewed"])
+    expect(console.rows).to_have_count(1)

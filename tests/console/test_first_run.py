@@ -61,7 +61,7 @@ def test_no_view_is_wider_than_a_phone(console, site, photo):
         return console.page.evaluate("document.documentElement.scrollWidth - innerWidth")
 
     assert overflow() <= 0
-    for title in ("People", "Try", "Models", "Events", "Galleries", "Keys", "Webhooks"):
+    for title in ("People", "Try", "Doors", "Models", "Events", "Galleries", "Keys", "Webhooks"):
         console.visit(title)
         assert overflow() <= 0, title
 

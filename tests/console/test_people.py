@@ -111,3 +111,42 @@ def test_a_page_left_open_does_not_bring_back_an_erased_person(console, site, ph
     console.drop({"late.png": photo(1, 2)})
     expect(console.page.locator(".outcomes")).to_contain_text("Nobody in the gallery")
     assert site.items("/v1/subjects") == []
+
+
+def test_search_sort_and_filter_ignore_accents_and_survive_back(console, site):
+    page, names = console.page, console.page.locator(".tile strong")
+    for subject, name in enumerate(["Zoë Müller", "Анна Петрова", "Émilie Müller"]):
+        site.post("/v1/subjects", json={"id": subject, "name": name, "active": subject > 0}).raise_for_status()
+    console.open("people")
+    console.fill({"Search": "петрова анна"})
+    expect(names).to_have_text(["Анна Петрова"])
+    console.fill({"Search": "muller"})
+    console.field("Sort by").select_option(label="Name")
+    expect(names).to_have_text(["Émilie Müller", "Zoë Müller"])
+
+    for name, go_back in (("Émilie", page.go_back), ("Zoë", page.get_by_role("link", name="All people").click)):
+        page.get_by_role("link", name=name).click()
+        console.download("Export")
+        go_back()
+        expect(names).to_have_text(["Émilie Müller", "Zoë Müller"])
+    assert len(set(console.downloaded)) == 2
+    console.field("Show").select_option(label="Suspended")
+    expect(names).to_have_text(["Zoë Müller"])
+
+
+def test_consent_can_be_required_and_a_visit_ended(console, site, photo):
+    site.post("/v1/subjects", json={"id": "guest", "valid_until": "2099-01-01T00:00:00Z"}).raise_for_status()
+    console.allow_refusal(409)
+    console.allow_refusal(422)
+    console.open("galleries")
+    console.press("Edit", console.row(site.gallery))
+    console.field("Require consent").check()
+    console.confirm("Save")
+    console.visit("People")
+    console.page.locator(".tile").click()
+    console.choose(photo(1))
+    expect(console.page.locator(".outcome")).to_contain_text("requires consent")
+    expect(console.page.locator(".facts .badge").first).to_have_text("No consent")
+    console.press("End visit")
+    console.confirm("End visit")
+    expect(console.page.locator(".facts .badge").first).to_have_text("Expired")

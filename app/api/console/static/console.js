@@ -18,7 +18,8 @@ const isKiosk = location.pathname.endsWith("/kiosk");
 const root = h("div");
 const nextSignal = latestOnly();
 
-async function render() {
+/** `focusAgain` is the label of the button that should have the focus afterwards, if it is still there. */
+async function render(focusAgain) {
   const signal = nextSignal();
   if (!currentKey()) return showSignIn();
   root.ariaBusy = "true";
@@ -28,7 +29,9 @@ async function render() {
   // Arrow keys change the gallery at each press, so its chooser must keep the focus.
   const focused = root.querySelector(".sidebar select:focus") ? ".sidebar select, h1" : "h1";
   fill(root, content);
-  root.querySelector(focused).focus({ preventScroll: true });
+  // In a table, the same label may belong to another row.
+  const pressed = [...root.querySelectorAll("main button:not(td *)")].find((each) => each.textContent === focusAgain);
+  (pressed ?? root.querySelector(focused)).focus({ preventScroll: true });
   centreInMenu(root.querySelector("nav [aria-current]"));
 }
 
@@ -83,7 +86,7 @@ async function describePage(route, signal) {
     signal,
     api: new Api({ gallery: gallery.name }, signal),
     link: (...segments) => linkTo(gallery.name, ...segments),
-    refresh: () => signal.aborted || render(),
+    refresh: (focusAgain) => signal.aborted || render(focusAgain),
   };
 }
 

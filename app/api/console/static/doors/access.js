@@ -12,6 +12,7 @@ import { routeOf } from "./forms.js";
 const EXPLANATIONS = {
   suspended: "They are suspended.",
   out_of_date: "That is outside their Valid from and Valid until.",
+  no_consent: "The gallery requires consent, and they have none on record.",
   not_in_group: "They are in no group that this door admits.",
   outside_hours: "Their groups are not admitted at that hour, on that day or on a holiday.",
   badge_required: "This door needs a badge, and they have no badge number.",

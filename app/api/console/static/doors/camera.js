@@ -19,7 +19,7 @@ const LEAST_SIDE = 0.02; // a shorter drag is a click
 export function health(state) {
   if (!state) return h("span.muted", "No camera");
   const { status, cause, changed_at: changedAt, width, height } = state;
-  const detail = status === "offline" ? cause && causeInWords(cause) : width && `${width} × ${height}`;
+  const detail = status === "offline" ? cause && causeInWords(cause) : width && `${width} × ${height} pixels.`;
   return [badge(status), " ", h("small.muted", detail, changedAt && ` Since ${moment(changedAt)}.`)];
 }
 

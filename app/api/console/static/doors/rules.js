@@ -62,9 +62,21 @@ function daysField(days) {
 
 export function week(rules) {
   if (!rules.length) return note("warn", "This door has no rule, so it admits nobody.");
-  const byGroup = [...Map.groupBy(rules, (rule) => rule.group.toLowerCase()).values()];
-  const days = WEEK.map((day) => [DAYS[day], (theirs) => hours(merged(theirs.flatMap((rule) => spansOn(day, rule))))]);
-  return h("div.week", table({ Group: ([first]) => h("strong", first.group), ...Object.fromEntries(days) }, byGroup));
+  const groupOf = (rule) => rule.group.toLowerCase();
+  // A group's members also pass by the rules for everyone.
+  const applying = (group) => rules.filter((rule) => [group, "everyone"].includes(groupOf(rule)));
+  const day = (name) => (first) => hours(merged(applying(groupOf(first)).flatMap((rule) => spansOn(name, rule))));
+  const columns = {
+    Group: ({ group }) => h("strong", group),
+    ...Object.fromEntries(WEEK.map((name) => [DAYS[name], day(name)])),
+  };
+  return h(
+    "div.week",
+    table(
+      columns,
+      [...Map.groupBy(rules, groupOf).values()].map(([first]) => first),
+    ),
+  );
 }
 
 /** The parts of `day` that a rule covers, as pairs of times. A night belongs to the day on which it begins. */

@@ -9,6 +9,7 @@ export const REASONS = {
   low_quality: "No clear view of the face",
   suspended: "Suspended",
   out_of_date: "Outside their valid dates",
+  no_consent: "No consent on record",
   not_in_group: "In no group that this door admits",
   outside_hours: "Outside their hours",
   badge_required: "No badge",

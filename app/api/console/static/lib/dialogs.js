@@ -4,13 +4,13 @@ import { h } from "./dom.js";
 import { form } from "./forms.js";
 import { actions, button, copyButton, note } from "./widgets.js";
 
-/** `content` is given a function that closes the dialog. Resolves once it is closed. */
+/** `content` is given a function that closes the dialog. Resolves with true once it is closed. */
 function dialog(title, content, width = "narrow") {
   return new Promise((resolve) => {
     function close() {
       element.close();
       element.remove();
-      resolve();
+      resolve(true);
     }
     const oncancel = (event) => element.querySelector("form [aria-busy]") && event.preventDefault();
     const attributes = { "aria-label": title, onclose: close, oncancel };

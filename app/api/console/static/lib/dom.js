@@ -19,6 +19,19 @@ export function reveal(element) {
   element.scrollIntoView({ block: "nearest" });
 }
 
+/** Calls `task` once, when `element` comes near the screen. */
+export function whenInView(element, task) {
+  const observer = new IntersectionObserver(
+    (entries) => {
+      if (!entries.some(({ isIntersecting }) => isIntersecting)) return;
+      observer.disconnect();
+      task();
+    },
+    { rootMargin: "50%" },
+  );
+  observer.observe(element);
+}
+
 function build(create, selector, contents) {
   const [tag, ...classes] = selector.split(".");
   const element = create(tag);

@@ -10,6 +10,7 @@ const TONES = {
     "unknown",
     "expired",
     "not_yet_valid",
+    "no_consent",
     "no_photo",
     "stale",
     "too_small",
@@ -48,7 +49,7 @@ export function button(label, task, kind = "plain") {
 
 /** A button whose task resolves with something true if it made a change. The page is then drawn again. */
 export function changeButton(page, label, task, kind) {
-  return button(label, async () => (await task()) && page.refresh(), kind);
+  return button(label, async () => (await task()) && page.refresh(label), kind);
 }
 
 /** Ignores further presses meanwhile. `disabled` would do that too, but takes the keyboard's focus away. */

@@ -1,6 +1,7 @@
 // The server words its errors for programmers. These are the ones that an operator needs in other words.
 
 const BY_CODE = {
+  consent_required: "This gallery requires consent. Record it on this person first.",
   door_not_found: "There is no such door. It may have been deleted.",
   gallery_not_found: "There is no such gallery. It may have been deleted.",
   model_not_found: "This model has been deleted.",
@@ -22,6 +23,7 @@ export function withoutApiTerms(text) {
   return text
     .replace(/String should match pattern .*/, "It has characters that are not allowed.")
     .replaceAll("target_fpir", "the target rate")
+    .replace(", or null", ", or none")
     .replaceAll("`", "")
     .replace(/(?<=[a-z])_(?=[a-z])/g, " ");
 }
@@ -29,5 +31,6 @@ export function withoutApiTerms(text) {
 function enrolledAs({ id, name, status }) {
   const who = `This face is enrolled as '${id}'${name ? ` (${name})` : ""}`;
   if (status === "active") return `${who}. Add the photo there, unless this is a look-alike.`;
-  return `${who}, who is ${status.replaceAll("_", " ")} and may not enter.`;
+  const state = status === "no_consent" ? "without consent" : status.replaceAll("_", " ");
+  return `${who}, who is ${state} and may not enter.`;
 }

@@ -12,8 +12,8 @@ const MAX_LIVE_ROWS = 500;
 const RETRY_MILLISECONDS = 2000;
 const ERASURES = ["subject.erased", "gallery.deleted"];
 
-/** `load` shows the events that match `wanted()`, and follows new ones unless `isPaused()`. */
-export function eventFeed(page, { columns, wanted, isPaused = () => false, pageSize = 50 }) {
+/** `load` shows the events that match `wanted()` and are not hidden. It follows new ones unless `isPaused()`. */
+export function eventFeed(page, { columns, wanted, isPaused = () => false, isHidden = () => false, pageSize = 50 }) {
   const node = h("div");
   const status = h("span", { role: "status" });
   const nextSignal = latestOnly(page.signal);
@@ -49,7 +49,8 @@ export function eventFeed(page, { columns, wanted, isPaused = () => false, pageS
     async function loadPage(cursor) {
       const found = await api.get("v1/events", { ...query, cursor, limit: pageSize });
       for (const { id } of found.items) ids.add(id);
-      return found;
+      const items = found.items.filter((event) => !isHidden(event, query));
+      return items.length || found.next_cursor === null ? { ...found, items } : loadPage(found.next_cursor);
     }
     const none = empty("No events", "New ones that match will appear here.");
     return { ids, ...(await pagedTable(columns, loadPage, none)) };
@@ -61,7 +62,7 @@ export function eventFeed(page, { columns, wanted, isPaused = () => false, pageS
       if (list.ids.has(event.id)) return;
       // Reading the list again takes an erased name off the screen, and bounds a page that is left open for days.
       if (ERASURES.includes(event.type) || added >= MAX_LIVE_ROWS) load();
-      else if (matches(event, query)) {
+      else if (matches(event, query) && !isHidden(event, query)) {
         list.ids.add(event.id);
         list.rows.prepend(row(columns, event));
         added++;

@@ -3,7 +3,7 @@
 import { causeInWords, REASONS } from "../doors/wording.js";
 import { show } from "../lib/dialogs.js";
 import { fill, h } from "../lib/dom.js";
-import { count, moment, oneIn, people, score, words } from "../lib/format.js";
+import { count, moment, number, oneIn, people, score, words } from "../lib/format.js";
 import { Refusal } from "../lib/refusal.js";
 import { linkTo } from "../lib/routes.js";
 import { badge, blobImage, button } from "../lib/widgets.js";
@@ -11,8 +11,10 @@ import { badge, blobImage, button } from "../lib/widgets.js";
 // How each of an event's details is said. Any other is shown with its name.
 const DETAILS = {
   active: (isActive) => !isActive && "suspended",
+  before: (time) => `older than ${moment(time)}`,
   cause: causeInWords,
   code: words,
+  count: (howMany) => `${number(howMany)} deleted`,
   event_id: () => null,
   fields: (names) => `changed ${names.map(words).join(", ").toLowerCase()}`,
   forced: (wasForced) => wasForced && "checks skipped",
@@ -23,14 +25,17 @@ const DETAILS = {
   kind: (kind) => ({ train: "training", reextract: "change of pipeline", examine: "examination" })[kind] ?? kind,
   liveness: (liveness) => `liveness: ${words(liveness).toLowerCase()}`,
   mode: (mode) => mode === "verify" && "identity claimed",
+  not_found: (what) => (what === "badge" ? "unknown badge" : "unknown id"),
   outcome: (outcome) => REASONS[outcome] ?? words(outcome),
   photos: (photos) => count(photos, "photo"),
   reason: (reason) => REASONS[reason],
   refusals: (refusals) => count(refusals, "refusal"),
+  require_consent: (isRequired) => (isRequired ? "consent required" : "consent not required"),
   role: (role) => `${role} key`,
   seconds: (seconds) => `within ${count(seconds, "second")}`,
   subjects: people,
   target_fpir: (target) => `target: ${target ? oneIn(target) : "the default"}`,
+  what: (what) => what,
   with_badge: (wasShown) => wasShown && "with a badge",
 };
 

@@ -2,7 +2,7 @@
 
 import { path } from "../lib/api.js";
 import { ask } from "../lib/dialogs.js";
-import { dependentField, fixedField, numberField, selectField, textField } from "../lib/fields.js";
+import { checkField, dependentField, fixedField, numberField, selectField, textField } from "../lib/fields.js";
 import { note } from "../lib/widgets.js";
 
 export const LIVENESS_MODES = {
@@ -28,6 +28,7 @@ export async function createGallery(page) {
       target_fpir: targetField(),
       pipeline: await pipelineField(page),
       liveness: livenessField("off"),
+      require_consent: consentField(false),
     },
     submit: "Create",
     onSubmit: (values) => page.api.post("v1/galleries", values),
@@ -40,6 +41,7 @@ export async function editGallery(page, gallery) {
       pipeline: await pipelineField(page, gallery),
       target_fpir: targetField(gallery.target_fpir),
       liveness: livenessField(gallery.liveness),
+      require_consent: consentField(gallery.require_consent),
     },
     submit: "Save",
     // A target that was never set follows the pipeline's default, so the one shown is sent with a new pipeline.
@@ -71,4 +73,9 @@ function targetField(value) {
 
 export function livenessField(value) {
   return selectField("Liveness", Object.entries(LIVENESS_MODES), { value, hint: "It does not stop masks." });
+}
+
+function consentField(value) {
+  const hint = "Anyone without consent on their record is then refused at once, and no photo of them is enrolled.";
+  return checkField("Require consent", { value, hint });
 }

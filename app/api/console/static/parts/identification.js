@@ -16,7 +16,7 @@ const PICTURE_PIXELS = 1600;
 const MEANINGS = {
   match: "Recognised, and allowed in.",
   unknown: "Not close enough to anyone enrolled.",
-  denied: "Known, but suspended or outside their dates.",
+  denied: "Known, but suspended, outside their dates or without the consent required.",
   spoof: "Refused: this looks like a photograph or a screen.",
 };
 const LIVENESS = { live: "a live face", spoof: "a photograph or a screen", not_checkable: "could not be checked" };

@@ -1,18 +1,32 @@
 import { path } from "../lib/api.js";
-import { fill, h } from "../lib/dom.js";
+import { fill, h, whenInView } from "../lib/dom.js";
+import { Refusal } from "../lib/refusal.js";
 import { badge, blobImage } from "../lib/widgets.js";
 
 export const displayName = (subject) => subject.name ?? subject.id;
 export const statusBadges = (subject) => [badge(subject.status), !subject.has_face && badge("no_photo")];
 
-/** A stored photo, fetched with the key. Only admins may see faces; others get the person's initial. */
+// The server logs every viewing, so a photo is fetched once it is on the screen, and once for each visit to a page.
+const photosOfVisit = new WeakMap();
+
+/** A stored photo. The person's initial stands in for it if the key is no admin's, or the photo cannot be had. */
 export function portrait(page, subject, imageId) {
   const initial = displayName(subject)
     .match(/[\p{L}\p{N}]/u)?.[0]
     .toUpperCase();
   const element = h("span.portrait", { "aria-hidden": "true" }, initial);
   if (page.isAdmin && imageId !== null) {
-    page.api.blob(path`v1/subjects/${subject.id}/images/${imageId}`).then((jpeg) => fill(element, blobImage(jpeg, "")));
+    whenInView(element, async () => {
+      const jpeg = await storedPhoto(page, subject, imageId).catch(Refusal.only);
+      if (jpeg instanceof Blob) fill(element, blobImage(jpeg, ""));
+    });
   }
   return element;
+}
+
+function storedPhoto({ api, signal }, subject, imageId) {
+  const photos = photosOfVisit.get(signal) ?? new Map();
+  photosOfVisit.set(signal, photos);
+  if (!photos.has(imageId)) photos.set(imageId, api.blob(path`v1/subjects/${subject.id}/images/${imageId}`));
+  return photos.get(imageId);
 }

@@ -1,4 +1,8 @@
+// What replacing the secret of a key and of a webhook have in common.
+
+import { h } from "../lib/dom.js";
 import { selectField } from "../lib/fields.js";
+import { moment } from "../lib/format.js";
 
 const OVERLAPS = [
   [86_400, "One more day"],
@@ -9,3 +13,7 @@ const OVERLAPS = [
 
 /** For how many seconds a secret that is being replaced still works. */
 export const overlapField = () => selectField("The old secret works for", OVERLAPS);
+
+export function overlapRemark({ previous_until: until }) {
+  return until && new Date(until) > new Date() && h("small.caution", `The old secret works until ${moment(until)}`);
+}

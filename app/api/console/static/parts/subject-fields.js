@@ -30,7 +30,7 @@ export async function allFields(page, subject = {}) {
   };
 }
 
-function consentField(consent) {
+export function consentField(consent = {}) {
   const fields = group({
     basis: textField("Consent basis", { value: consent.basis, hint: "Such as a signed form." }),
     given_at: momentField("Consent given", { value: consent.given_at, hint: "Now, if only a basis or note is given." }),

@@ -5,13 +5,6 @@ import { h } from "../lib/dom.js";
 import { words } from "../lib/format.js";
 import { checkField, converted, dependentField, group, numberField, selectField, textField } from "../lib/fields.js";
 
-// It chooses the features and the decision rule itself, so the form does not offer them.
-const AUTO = {
-  name: "auto",
-  summary: "Compares several methods on this gallery, and keeps the simplest unless another is clearly better.",
-  params: [{ name: "budget_seconds", type: "number", default: 60, description: "Time for comparing." }],
-};
-
 const DECISIONS = [
   ["threshold", "Similarity threshold"],
   ["response", "Response rule (ten people or more)"],
@@ -19,7 +12,11 @@ const DECISIONS = [
 
 /** Resolves with the job, or null if the operator thought better of it. */
 export async function askToTrain(page) {
-  const methods = [AUTO, ...(await page.api.get("v1/methods")).filter(({ name }) => name !== "auto")];
+  const { auto, others } = Object.groupBy(await page.api.get("v1/methods"), ({ name }) =>
+    name === "auto" ? name : "others",
+  );
+  // `auto` comes first, and is left to choose the features and the decision rule itself.
+  const methods = [{ ...auto[0], features: null, response_rule: false }, ...others];
   return ask("Train a model", {
     fields: { recipe: recipeField(methods), activate: checkField("Activate it when ready", { value: true }) },
     submit: "Train",

@@ -31,13 +31,13 @@ export class Uploads {
   #inTurn = oneAtATime();
   #waiting = [];
   #page;
-  #subject;
+  #subject; // null once they are erased
   #onStored;
 
   /** The person's unfinished queue, or else a new one. `onStored` is called for as long as `page` is shown. */
   static of(page, subject, onStored) {
     const isTheirs = (each) =>
-      each.#key === currentKey() && each.#page.gallery.name === page.gallery.name && each.#subject.id === subject.id;
+      each.#key === currentKey() && each.#page.gallery.name === page.gallery.name && each.#subject?.id === subject.id;
     const uploads = [...unfinished].find(isTheirs) ?? new Uploads();
     uploads.#page = page;
     uploads.#subject = subject;
@@ -56,10 +56,8 @@ export class Uploads {
   /** Runs `task` between two requests. It resolves with the person's record, or with null if it erased them. */
   between(task) {
     return this.#inTurn(async () => {
-      const subject = await task(this.#subject);
-      if (subject) this.#subject = subject;
-      else this.#waiting = [];
-      return subject;
+      this.#subject &&= await task(this.#subject);
+      return this.#subject;
     });
   }
 
@@ -68,22 +66,22 @@ export class Uploads {
     unfinished.add(this);
     let unseenRefusals = 0;
     try {
-      while (this.#waiting.length && currentKey() === this.#key) {
+      while (this.#waiting.length && this.#subject && currentKey() === this.#key) {
         const refused = await this.#inTurn(() => this.#sendNext());
         if (!this.node.isConnected) unseenRefusals += refused;
       }
     } finally {
       unfinished.delete(this);
     }
-    if (unseenRefusals && currentKey() === this.#key)
+    if (unseenRefusals && this.#subject && currentKey() === this.#key)
       toast(`${count(unseenRefusals, "photo")} of ${this.#subject.id} could not be enrolled.`, "bad");
   }
 
   /** Resolves with the number of photos that were refused. */
   async #sendNext() {
+    if (!this.#subject) return 0;
     // A person's first photos go together, so that the server can keep those that agree.
     const entries = takeBatch(this.#waiting, this.#subject.has_face ? 1 : FIRST_PHOTOS);
-    if (!entries.length) return 0;
     for (const { file, thumbnail } of entries) fill(thumbnail, (await drawUpright(file, THUMBNAIL_PIXELS))?.canvas);
     const results = await resultsOf(this.#store(entries, false), entries.length);
     entries.forEach((each, index) => this.#show(each, results[index]));

@@ -5,10 +5,18 @@ import { eventFeed } from "../parts/event-feed.js";
 import { eventFilters } from "../parts/event-filters.js";
 import { eventColumns } from "../parts/event-rows.js";
 
+// A page of portraits logs one viewing for each, which would bury everything else.
+const isHidden = (event, { type }) => event.type === "photo.viewed" && !type;
+
 export async function events(page) {
   let isPaused = false;
   const filters = await eventFilters(page, () => feed.load());
-  const feed = eventFeed(page, { columns: eventColumns(page), wanted: filters.read, isPaused: () => isPaused });
+  const feed = eventFeed(page, {
+    columns: eventColumns(page),
+    wanted: filters.read,
+    isHidden,
+    isPaused: () => isPaused,
+  });
 
   const pause = button("Pause", () => {
     isPaused = !isPaused;
@@ -28,5 +36,6 @@ export async function events(page) {
     heading("Events", lead, feed.status, pause, button("Download CSV", exportCsv)),
     h("section.filters", { "aria-label": "Filters" }, filters.node),
     h("div.card", feed.node),
+    h("small.muted", "Viewings of photos are listed under the type photo.viewed. The CSV of every type includes them."),
   ];
 }

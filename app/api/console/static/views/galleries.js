@@ -20,7 +20,10 @@ export async function galleries(page) {
       ["neural", "classic"].includes(pipeline) ? format.words(pipeline) : pipeline,
       !pinned && h("small.muted", "set by the first photo"),
     ],
-    People: ({ subjects }) => format.number(subjects),
+    People: (gallery) => [
+      format.number(gallery.subjects),
+      gallery.require_consent && h("small.muted", "consent required"),
+    ],
     Photos: ({ photos }) => format.number(photos),
     Target: ({ target_fpir }) => format.oneIn(target_fpir),
     Threshold: thresholdInUse,

@@ -18,6 +18,7 @@ const STATUSES = [
   ["suspended", "Suspended"],
   ["expired", "Expired"],
   ["not_yet_valid", "Not yet valid"],
+  ["no_consent", "Without the consent required"],
   ["no_photo", "Without a photo"],
 ];
 const ORDERS = [
@@ -38,7 +39,7 @@ export async function people(page) {
   });
 
   async function load(signal) {
-    const list = await found({ ...page, query: filters.read(), api: page.api.until(signal) }).catch(Refusal.only);
+    const list = await found({ ...page, query: filters.read() }, signal).catch(Refusal.only);
     signal.throwIfAborted();
     fill(results, list instanceof Refusal ? note("bad", list.message) : list);
   }
@@ -66,11 +67,11 @@ export async function people(page) {
   ];
 }
 
-async function found(page) {
+async function found(page, signal) {
   const { q, status, sort } = page.query;
   const wanted = { q, sort, ...(status === "no_photo" ? { has_face: false } : { status }), limit: PAGE_SIZE };
   const list = h("ul.people", { "aria-label": "People" });
-  const load = (cursor) => page.api.get("v1/subjects", { ...wanted, cursor });
+  const load = (cursor) => page.api.until(signal).get("v1/subjects", { ...wanted, cursor });
   const more = await paged(list, load, (subject) => tile(page, subject));
   if (list.hasChildNodes()) return [list, more];
   if (q || status) return empty("Nobody matches", "Show everyone, or try a part of their name, id or badge number.");

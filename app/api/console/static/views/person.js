@@ -28,11 +28,15 @@ export async function person(page) {
     fill(title, displayName(subject));
     fill(record, describe(subject));
     fill(suspend, subject.active ? "Suspend" : "Reinstate");
-    const reading = { ...page, api: page.api.until(nextSignal()) };
-    fill(
-      photos,
-      page.isAdmin ? await storedPhotos(reading, subject, reload) : h("p.muted", "Only admins see the photos."),
-    );
+    end.hidden = subject.status === "expired" || !(subject.valid_until || subject.erase_after);
+    const list = page.isAdmin && (await storedPhotos(page.api.until(nextSignal()), subject, tile));
+    fill(photos, list || h("p.muted", "Only admins see the photos."));
+  }
+
+  function tile(photo) {
+    const remove = button("Delete", async () => (await deletePhoto(page, subject, photo)) && reload());
+    remove.ariaLabel = `Delete the photo added ${moment(photo.created_at)}`;
+    return h("li", portrait(page, subject, photo.id), remove);
   }
 
   function reload() {
@@ -49,6 +53,7 @@ export async function person(page) {
 
   const change = (values) => inTurn((current) => page.api.patch(routeOf(current), values));
   const suspend = button("", () => setActive(change, !subject.active));
+  const end = button("End visit", () => endVisit(page, subject, inTurn));
   const controls = [
     button("Edit", () => edit(page, subject, change)),
     suspend,
@@ -59,7 +64,7 @@ export async function person(page) {
   await show(subject);
   return [
     h("a.back", { href: withQuery(page.link("people"), page.query) }, "← All people"),
-    heading(title, null, page.isAdmin && controls),
+    heading(title, null, end, page.isAdmin && controls),
     h(
       "div.columns",
       h("div.stack", card("Record", record), card("Photos", photos)),
@@ -87,14 +92,9 @@ function describe(subject) {
   });
 }
 
-async function storedPhotos(page, subject, onDeleted) {
+async function storedPhotos(api, subject, tile) {
   const list = h("ul.photos");
-  const load = (cursor) => page.api.get(`${routeOf(subject)}/images`, { cursor, limit: PAGE_SIZE });
-  const more = await paged(list, load, (photo) => {
-    const remove = button("Delete", async () => (await deletePhoto(page, subject, photo)) && onDeleted());
-    remove.ariaLabel = `Delete the photo added ${moment(photo.created_at)}`;
-    return h("li", portrait(page, subject, photo.id), remove);
-  });
+  const more = await paged(list, (cursor) => api.get(`${routeOf(subject)}/images`, { cursor, limit: PAGE_SIZE }), tile);
   return list.hasChildNodes() ? [list, more] : h("p.muted", "None yet, so they cannot be recognised.");
 }
 
@@ -117,6 +117,12 @@ async function edit(page, subject, change) {
 async function setActive(change, active) {
   await change({ active });
   toast(active ? "Reinstated." : "Suspended. Doors deny them from now on.");
+}
+
+function endVisit(page, subject, inTurn) {
+  const effect = "Their Valid until becomes now, so doors refuse them. Only an admin can undo that.";
+  const send = () => inTurn((current) => page.api.post(`${routeOf(current)}/end-visit`));
+  return confirmDanger(`End the visit of ${displayName(subject)}?`, effect, "End visit", send);
 }
 
 async function exportRecord(page, subject) {

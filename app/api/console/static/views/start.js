@@ -8,7 +8,7 @@ import { actions, button, card, heading, note } from "../lib/widgets.js";
 import { enrolment } from "../parts/enrolment.js";
 import { identification } from "../parts/identification.js";
 import { displayName } from "../parts/portrait.js";
-import { identityFields } from "../parts/subject-fields.js";
+import { consentField, identityFields } from "../parts/subject-fields.js";
 import { Uploads } from "../parts/uploads.js";
 
 const STEPS = [
@@ -46,7 +46,11 @@ function addPerson(page) {
   }
   return [
     h("p.muted", "Start with yourself, or with someone who has agreed to it."),
-    form({ fields: identityFields(), submit: "Continue", onSubmit }),
+    form({
+      fields: { ...identityFields(), consent: page.gallery.require_consent && consentField() },
+      submit: "Continue",
+      onSubmit,
+    }),
   ];
 }
 

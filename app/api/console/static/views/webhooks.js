@@ -16,6 +16,7 @@ import { Refusal } from "../lib/refusal.js";
 import { actions, badge, button, changeButton, empty, heading } from "../lib/widgets.js";
 import { eventTypes, typeLabel } from "../parts/event-types.js";
 import { galleryField, scope } from "../parts/gallery-field.js";
+import { overlapField, overlapRemark } from "../parts/rotation.js";
 
 const DELIVERIES_SHOWN = 200;
 
@@ -44,11 +45,12 @@ export async function webhooks(page) {
     Address: (webhook) => h("code", webhook.url),
     Events: (webhook) => webhook.types.map(typeLabel).join(", ") || "Every event",
     From: scope,
-    Status: status,
+    Status: (webhook) => [status(webhook), overlapRemark(webhook)],
     Actions: (webhook) =>
       actions(
         button("Deliveries", () => showDeliveries(page, webhook)),
         changeButton(page, "Edit", () => edit(page, webhook)),
+        changeButton(page, "Rotate", () => rotate(page, webhook)),
         changeButton(page, "Delete", () => remove(page, webhook)),
       ),
   };
@@ -109,9 +111,21 @@ async function create(page) {
       return page.api.post("v1/webhooks", { ...source, url, types });
     },
   });
-  if (issued)
-    await showSecret("Signing secret", "The receiver checks each message's signature with it.", issued.secret);
-  return issued;
+  return issued && showSigningSecret(issued);
+}
+
+async function rotate(page, webhook) {
+  const issued = await ask("Rotate the secret?", {
+    lead: "While the old secret still works, each message is signed with both.",
+    fields: { overlap_seconds: overlapField() },
+    submit: "Rotate",
+    onSubmit: (values) => page.api.post(`${routeOf(webhook)}/rotate`, values),
+  });
+  return issued && showSigningSecret(issued);
+}
+
+function showSigningSecret({ secret }) {
+  return showSecret("Signing secret", "The receiver checks each message's signature with it.", secret);
 }
 
 async function edit(page, webhook) {
