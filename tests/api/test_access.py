@@ -25,6 +25,8 @@ OPEN_TO_DOORS = {
 }
 OPEN_TO_ENROLLERS = {
     "POST /v1/enroll",
+    "POST /v1/imports",
+    "POST /v1/imports/records",
     "GET /v1/subjects",
     "POST /v1/subjects",
     "GET /v1/subjects/{id}",
