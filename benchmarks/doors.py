@@ -79,6 +79,8 @@ def replaying_doors(site: Site, mediamtx: MediaMtx, idle: Video, count: int = 1)
 
 
 def report_delays(title: str, seconds: list[float]) -> None:
+    if not seconds:
+        sys.exit(f"{title}: the door never opened. Is the machine overloaded?")
     print(f"{title}: median {median(seconds) * 1000:.0f} ms, slowest {max(seconds) * 1000:.0f} ms, of {len(seconds)}")
 
 

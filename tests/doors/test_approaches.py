@@ -85,6 +85,10 @@ def test_one_frame_decides_nothing_and_a_slow_camera_needs_two():
     assert Lobby().show(ANN, seconds=2, step=1).events == [(ANN, None)]
 
 
+def test_frames_too_far_apart_open_nothing_but_are_logged_once():
+    assert Lobby().show(ANN, seconds=40, step=2).events == [(None, "low_quality")]
+
+
 def test_a_face_that_stays_too_poor_is_logged_and_may_try_again():
     lobby = Lobby().show(BLURRED, seconds=20)
     assert lobby.events == [(None, "low_quality")]

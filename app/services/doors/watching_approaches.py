@@ -68,9 +68,10 @@ class _Approach:
         if face.flaw:
             self.flawed.append(face)
             return
-        if self.is_decided and not self.is_granted and not self.looks.faces:  # it was refused without being compared
-            self.is_decided, self.looks.last_at = False, time
         self.clear.append(Sighting(face, time))
+        never_compared = self.is_decided and not self.is_granted and not self.looks.faces
+        if never_compared and self.best_faces(self.looks, time):
+            self.is_decided, self.looks.last_at = False, time
 
     def best_faces(self, looks: _Looks, now: float) -> list[Face]:
         """The best fresh faces that the last of `looks` did not use; none if there are too few."""
@@ -149,9 +150,10 @@ class Approaches:
             else:
                 looks.note(faces, now)
         elif is_over:
-            # These frames were refused before, or are flawed, or lack their badge. A mere flicker is not logged.
-            faces = looks.faces or (list(approach.flawed) if len(approach.flawed) == FRAMES_A_LOOK else [])
-            if faces and (answer := self._decide(Look(faces, approach.seen_at, final=True))):
+            # Frames that never had a look are too old for one now. These were refused, lack a badge, or are flawed.
+            faces = looks.faces or list(approach.flawed)
+            is_flicker = len(approach.clear) + len(approach.flawed) < LEAST_FRAMES
+            if not is_flicker and (answer := self._decide(Look(faces, approach.seen_at, final=True))):
                 approach.settle(answer, faces)
             approach.is_decided = True
 
