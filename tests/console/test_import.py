@@ -1,18 +1,10 @@
-import io
-import zipfile
-
 from playwright.sync_api import expect
+
+from tests.rosters import workbook, zipped
 
 
 def as_upload(name, content):
     return {"name": name, "mimeType": "application/octet-stream", "buffer": content}
-
-
-def zipped(files):
-    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return file.getvalue()
 
 
 def test_a_roster_is_previewed_and_then_imported_with_a_zip_of_photos(console, site, photo):
@@ -56,3 +48,18 @@ def test_a_sync_that_suspends_many_is_confirmed_first(console, site, photo, tmp_
     console.confirm("Import")
     expect(console.page.get_by_text("1 photo enrolled")).to_be_visible()
     assert [(each["active"], each["photos"]) for each in site.items("/v1/subjects")] == [(True, 1), (False, 0)]
+
+
+def test_a_zip_with_a_workbook_asks_for_its_sheet_and_hidden_rows(console, site, photo):
+    def hide_last_row(sheet):
+        sheet.row_dimensions[3].hidden = True
+
+    book = workbook([["id", "name"], ["zoë", "Night shift"], ["e-2", "Left"]], hide_last_row, Leavers=[["id"], ["e-9"]])
+    bundle = zipped({"HR/staff.xlsx": book, "HR/zoë.png": photo(1)}, flagged=False)
+    console.open("import", key=site.with_key("enroll").key)
+    console.field("Roster").set_input_files(as_upload("HR.zip", bundle))
+    console.field("Sheet").select_option("Staff")
+    console.field("Hidden or struck-out rows").select_option(label="Leave them out")
+    console.press("Import")
+    expect(console.page.get_by_text("1 photo enrolled")).to_be_visible()
+    assert [(each["id"], each["photos"]) for each in site.items("/v1/subjects")] == [("zoë", 1)]

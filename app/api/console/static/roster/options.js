@@ -29,7 +29,9 @@ export class ImportOptions {
       adopt: checkField("Take over listed people who were added by hand", {
         hint: "A later import may then suspend them.",
       }),
-      reinstate: checkField("Let the roster lift suspensions"),
+      reinstate: checkField("Let the roster lift suspensions", {
+        hint: "It then also restores consent that was withdrawn here.",
+      }),
     };
     this.#boxes = isAdmin ? Object.entries(boxes) : [];
     this.node = h(

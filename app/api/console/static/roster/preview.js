@@ -15,8 +15,11 @@ const FIELDS = [
 ];
 
 // The server's own advice names flags of the command line.
+const REINSTATING = "To change that, an admin can let the roster lift suspensions.";
 const ADVICE = {
   choose_sheet: "Choose the sheet above.",
+  consent_withdrawn: REINSTATING,
+  suspended: REINSTATING,
   hidden_rows: "Choose above what to do with them.",
   unclear_date: "Choose the order of dates above.",
 };
