@@ -90,8 +90,8 @@ def race(title: str, frames: list[Path], contestants: dict[str, Contestant]) -> 
             seconds[name] += perf_counter() - started
     print(f"\n{title}")
     for name, spent in seconds.items():
-        ratio, faces = spent / seconds["Facegate"], f"a face in {found[name]} of {len(frames)}"
-        print(f"  {name:<28}{len(frames) / spent:7.1f} a second   Facegate is {ratio:4.2f}x   {faces}")
+        ratios = "   ".join(f"{ours} is {spent / seconds[ours]:4.2f}x" for ours in seconds if "Facegate" in ours)
+        print(f"  {name:<28}{len(frames) / spent:7.1f} a second   {ratios}   a face in {found[name]} of {len(frames)}")
 
 
 def stage_totals(site: Site) -> dict[tuple[str, str], float]:
@@ -128,10 +128,13 @@ def main() -> None:
         enrol_lfw(server.site(cropped=False))
         door = server.site().with_key("identify", rate_limit=0)
         print(f"{os.cpu_count()} cores, {door.read('/readyz')['runtime']}")
+        two_workers = stack.enter_context(Server(work / "workers", **server.settings | {"workers": 2}))
 
         frames = saved(visitors(400), work / "frames")
         for at_once in (1, 2):
             contestants = {"Facegate": facegate(door, at_once)}
+            if at_once == 2:
+                contestants["Facegate, two workers"] = facegate(two_workers.site(key=door.key), at_once)
             for threads, label in [(1, "one thread each"), (0, "their own threads")][: 3 - at_once]:
                 contestants[f"OpenCV, {label}"] = peer(stack, ours, "opencv", work, at_once, threads)
                 contestants[f"deepface, {label}"] = peer(stack, theirs, "deepface", work, at_once, threads)

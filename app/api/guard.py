@@ -54,11 +54,7 @@ class Guard:
     async def caller_with(self, request: Request, secret: str) -> Caller:
         """The caller that `secret` belongs to, after the rate limit and the role are checked."""
         services = await _services(request)
-        try:
-            with waiting(PROMPT), anyio.fail_after(DATABASE_PATIENCE_SECONDS):
-                caller = await anyio.to_thread.run_sync(services.keys.authenticate, secret, abandon_on_cancel=True)
-        except TimeoutError:
-            raise Unavailable("database_unavailable", "The database does not answer. Try again shortly.") from None
+        caller = await _authenticate(services, secret)
         request.state.key_id, request.state.api_key = caller.key_id, secret
         request.state.is_door = self.role == "identify"
         services.rate_limits.spend(caller)
@@ -115,6 +111,15 @@ class GuardedRoute(APIRoute):
 async def _services(request: Request) -> Services:
     services: Services = request.app.state.services
     return services
+
+
+async def _authenticate(services: Services, secret: str) -> Caller:
+    with waiting(PROMPT):
+        if services.database.sqlite_file:  # a reader waits for nobody there, and a thread costs more than the query
+            return services.keys.authenticate(secret)
+        with anyio.move_on_after(DATABASE_PATIENCE_SECONDS):
+            return await anyio.to_thread.run_sync(services.keys.authenticate, secret, abandon_on_cancel=True)
+    raise Unavailable("database_unavailable", "The database does not answer. Try again shortly.")
 
 
 def _behind_proxy(request: Request, response: Response) -> Response:

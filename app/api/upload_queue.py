@@ -4,8 +4,8 @@ Doors and enrolments have separate places, so an enrolment never takes one that 
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager, nullcontext
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -44,12 +44,7 @@ class UploadQueue:
     async def turn(self) -> AsyncIterator[None]:
         """A door's turn. It waits until fewer than `concurrency` are being worked on."""
         self._refuse_if_full(is_door=True)
-        try:
-            with self._counted_as_waiting() if self._turns.locked() else nullcontext():
-                async with asyncio.timeout(TURN_SECONDS):
-                    await self._turns.acquire()
-        except TimeoutError:
-            raise overloaded() from None
+        await (self._wait_for_turn() if self._turns.locked() else self._turns.acquire())
         try:
             yield
         finally:
@@ -65,18 +60,21 @@ class UploadQueue:
         finally:
             self._enrolments_allowed += 1
 
-    @contextmanager
-    def _counted_as_waiting(self) -> Iterator[None]:
+    async def _wait_for_turn(self) -> None:
         self.waiting += 1
         self._on_waiting(self.waiting)
         try:
-            yield
+            async with asyncio.timeout(TURN_SECONDS):
+                await self._turns.acquire()
+        except TimeoutError:
+            raise overloaded() from None
         finally:
             self.waiting -= 1
             self._on_waiting(self.waiting)
 
     def _refuse_if_full(self, *, is_door: bool) -> None:
-        if self._turns.locked() and self.waiting >= self._queue_size if is_door else not self._enrolments_allowed:
+        doors_are_full = self._turns.locked() and self.waiting >= self._queue_size
+        if doors_are_full if is_door else self._enrolments_allowed == 0:
             raise overloaded()
 
 

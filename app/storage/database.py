@@ -1,6 +1,8 @@
 """Connections and transactions that behave alike on SQLite and Postgres."""
 
+import math
 import sqlite3
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
@@ -57,7 +59,7 @@ def parse_url(text: str) -> URL:
 
 
 class Database:
-    """`pool_size` connections are kept open, and at most `max_connections` are in use. `patience` limits each wait."""
+    """`pool_size` connections stay open. Postgres gets at most `max_connections`. `patience` limits each wait."""
 
     def __init__(self, url: URL, pool_size: int = 4, *, max_connections: int = MAX_CONNECTIONS) -> None:
         self.sqlite_file = Path(str(url.database)) if url.get_backend_name() == "sqlite" else None
@@ -76,7 +78,7 @@ class Database:
         # Durable writes have their own connections, so those that wait for a lock take none that a door needs.
         # On SQLite they have one, so a door's entry waits behind one of them at most.
         writers = 1 if self.sqlite_file else max(max_connections // 3, 1)
-        others = max_connections - writers
+        others = sys.maxsize if self.sqlite_file else max_connections - writers
         self._durable = _Pool(_engine(url, min(pool_size, writers), durable=True), threading.Semaphore(writers))
         self._quick = _Pool(_engine(url, min(pool_size, others), durable=False), threading.Semaphore(others))
 
@@ -108,7 +110,7 @@ class Database:
         alone = self._write_lock.held(deadline) if self._write_lock else nullcontext()
         with holding(places, deadline), alone, self._translated_errors(), engine.connect() as connection:
             if self.sqlite_file:  # another program, such as the sqlite3 shell, may hold SQLite's own lock
-                wait_for_sqlite(connection, min(deadline - monotonic(), BUSY_SECONDS))
+                wait_for_sqlite(connection, min(math.ceil(deadline - monotonic()), BUSY_SECONDS))
             yield connection
 
     @contextmanager
@@ -151,7 +153,9 @@ def disk_full() -> StorageFull:
 
 def wait_for_sqlite(connection: Connection, seconds: float) -> None:
     """Set how long this connection waits for SQLite's own locks."""
-    connection.connection.execute(f"PRAGMA busy_timeout = {max(round(seconds * 1000), 1)}")
+    if connection.info.get("busy_seconds") != seconds:
+        connection.connection.execute(f"PRAGMA busy_timeout = {round(seconds * 1000)}")
+        connection.info["busy_seconds"] = seconds
 
 
 def _engine(url: URL, pool_size: int, *, durable: bool) -> Engine:
