@@ -1,7 +1,8 @@
-"""Released classes that the service no longer uses. `app.moved` keeps them importable from their old places."""
+"""Released names that the service no longer uses. `app.moved` keeps them importable from their old places."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import timedelta
 
 from sqlalchemy import Connection
 
@@ -12,6 +13,8 @@ from app.services.identify.search import Search
 from app.services.search.cache import View
 from app.services.search.loaded_model import LoadedModel
 from app.vision.face import Face
+
+GAP_PATIENCE = timedelta(seconds=2)
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ import onnx
 from prometheus_client.parser import text_string_to_metric_families
 
 from app.settings import ONE_THREAD_EACH
-from app.vision import graphs, weights
+from app.vision.networks import graphs, weights
 from benchmarks.frames import enrol_lfw, identify_all, visitors
 from tests.servers import Server, Site
 from tests.shared_data import ROOT

@@ -52,7 +52,7 @@ def test_every_page_is_listed_and_every_link_leads_somewhere():
     assert [each.name for each in PAGES[1:] if f"(docs/{each.name})" not in PAGES[0].read_text()] == []
     for source in PAGES:
         for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", source.read_text()):
-            text = (source.parent / target if target else source).read_text()
+            text = (source.parent / target if target else source).read_text(errors="replace")
             headings = [
                 re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in re.findall(r"(?m)^#+ (.*)", text)
             ]

@@ -14,7 +14,7 @@ from fastapi.concurrency import run_in_threadpool
 from app.errors import FacegateError
 from app.services.activity.audit import RECOGNITION_LIFETIME, SHORT_LIVED, is_of
 from app.services.activity.events import Event, seen_by
-from app.services.activity.following import BATCH, Position, valid_keys
+from app.services.activity.following import BATCH, Position
 from app.services.common.background import logging_failures
 from app.services.common.callers import SERVICE, Caller
 from app.services.container import Services
@@ -50,6 +50,7 @@ class Stream:
     """What one client wants to hear, and its place in the log."""
 
     caller: Caller
+    secret: str = field(repr=False)
     position: Position
     gallery: str | None = None
     types: Sequence[str] = ()
@@ -74,7 +75,7 @@ class EventFeed:
         self._read_to = 0  # the highest id that the reader has passed on
 
     async def messages(self, stream: Stream) -> AsyncIterator[str]:
-        """Server-sent events. They end if the key is revoked, the database fails or the server stops."""
+        """Server-sent events. They end if the key stops working, the database fails or the server stops."""
         yield f"retry: 1000\nid: {stream.position.complete_to}\n\n"  # a client that hears nothing can resume from here
         with suppress(FacegateError):  # the client reconnects, and is told why
             while not stream.has_ended:
@@ -90,7 +91,7 @@ class EventFeed:
         position = stream.position
         while (before := position.complete_to) < last_id and not stream.has_ended:
             events, keys = await self._ask(self._read, stream.caller, position, stream.gallery, [stream])
-            stream.has_ended |= stream.caller.key_id not in keys or self._services.stopping.is_set()
+            stream.has_ended |= stream.secret not in keys or self._services.stopping.is_set()
             batch = _Batch(events, position.complete_to)
             for event in filter(stream.wants, [] if stream.has_ended else events):
                 yield batch.message(event, stream.caller, position.complete_to)
@@ -128,7 +129,7 @@ class EventFeed:
                 before, asked_for = position.complete_to, list(self._inboxes)
                 events, keys = await self._ask(self._read, SERVICE, position, None, asked_for)
                 for stream in asked_for:
-                    if stream.caller.key_id not in keys:
+                    if stream.secret not in keys:
                         self._drop(stream, for_good=True)
                 self._pass_on(_Batch(events, position.complete_to))
                 await asyncio.sleep(0 if position.complete_to - before >= BATCH else POLL_SECONDS)
@@ -152,11 +153,10 @@ class EventFeed:
 
     def _read(
         self, caller: Caller, position: Position, gallery: str | None, streams: list[Stream]
-    ) -> tuple[list[Event], set[int]]:
+    ) -> tuple[list[Event], set[str]]:
         """The new events, and which of the streams' keys were still valid after them."""
         events = self._services.events.follow(caller, position, gallery, ())
-        with self._services.database.read() as connection:
-            return events, valid_keys(connection, {stream.caller.key_id for stream in streams})
+        return events, self._services.keys.working({stream.secret for stream in streams})
 
     @staticmethod
     async def _ask(question: Callable[[*Arguments], T], *arguments: *Arguments) -> T:

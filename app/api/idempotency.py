@@ -33,7 +33,7 @@ async def at_most_once(request: Request, handle: Callable[[Request], Awaitable[R
     replies: Replies = request.app.state.services.replies
     async with queue.receive(request) as body:
         content = await run_in_threadpool(_digest, request, body)
-        retryable = Retryable(request.state.key_id, request.state.api_key, token, content)
+        retryable = Retryable(request.state.key_id, request.state.api_key, token, content, request.state.is_door)
         if reply := await _claim_or_recall(replies, retryable):
             return Response(reply.body, reply.status, reply.headers | {"Idempotent-Replayed": "true"})
     try:
@@ -77,6 +77,7 @@ def _people_in(answer: Any) -> Iterator[str]:
         yield from (
             answer[name] for name in _SUBJECT_FIELDS if isinstance(answer.get(name), str) and answer[name] != "unknown"
         )
+        yield from (each for each in answer.get("faces") or () if isinstance(each, str))  # DeepStack's list
         answer = [value for name, value in answer.items() if name != "metadata"]
     for part in answer if isinstance(answer, list) else ():
         yield from _people_in(part)

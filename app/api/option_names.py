@@ -20,17 +20,19 @@ _A_CLAIM = "To check an id or a badge as well as the face, send `subject` or `ba
 _ABOUT_FACES = {
     **dict.fromkeys(("subject", "badge", "id", "userid"), _A_CLAIM),
     **dict.fromkeys(("active", "valid_from", "valid_until", "erase_after", "consent", "groups"), _ON_THE_RECORD),
-    **dict.fromkeys(("threshold", "target_fpir", "pipeline", "liveness"), _ON_THE_GALLERY),
+    "expires_at": "Send `valid_until` as JSON to POST /v1/subjects or PATCH /v1/subjects/{id}.",
+    **dict.fromkeys(("threshold", "target_fpir", "pipeline", "liveness", "require_consent"), _ON_THE_GALLERY),
+    **dict.fromkeys(("require", "rules", "min_face"), "It is a setting of a door: see PATCH /v1/doors/{name}."),
     **dict.fromkeys(("dry_run", "max_faces", "rotate"), "It is an option of POST /v1/identify and POST /v1/verify."),
     **dict.fromkeys(("top_k", "model"), "It is an option of POST /v1/identify."),
-    "door": "A door's rules apply only to POST /v1/doors/{name}/attempts.",
+    "door": "A door is named only in the path of POST /v1/doors/{name}/attempts.",
     "force": "It is an option of POST /v1/enroll.",
 }
 _ABOUT_PROBES = {"min_confidence": "It is a form field of DeepStack's routes. Elsewhere `target_fpir` decides."}
 _ABOUT_PEOPLE = {
     **dict.fromkeys(("name", "badge", "metadata"), _ON_THE_RECORD),
     **dict.fromkeys(("subject", "id", "userid"), "See /docs for how this route names a person."),
-    "status": "To suspend someone, send `active` as JSON to PATCH /v1/subjects/{id}.",
+    **dict.fromkeys(("status", "enabled"), "To suspend someone, send `active` as JSON to PATCH /v1/subjects/{id}."),
     "create": "It is an option of POST /v1/enroll.",
 }
 

@@ -13,7 +13,7 @@ from fastapi import Request
 from app.api.option_names import advice_for, names_of
 from app.errors import Invalid
 
-# Clients send these with every request. Where a route does not take them, they could not change its result.
+# Clients send these with every request. A route that lacks them takes no photo, or names its one record in the path.
 HARMLESS_IN_QUERY = {"gallery", "cropped"}
 MAX_NAME_LENGTH = 64
 

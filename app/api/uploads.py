@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import parse_qsl
 
 from fastapi import Request
@@ -36,6 +36,12 @@ class Body:
     content_type: str
     data: bytes
     request: Request | None = None  # that it came with
+
+
+class Part(NamedTuple):
+    name: str
+    content: bytes
+    is_file: bool
 
 
 @dataclass
@@ -130,32 +136,33 @@ def field_names(body: Body) -> list[str]:
     return []
 
 
-def _from_multipart(data: bytes, boundary: bytes, image_field: str) -> Upload:
-    upload, parts, ended = Upload(), [], []
+def multipart_parts(data: bytes, boundary: bytes) -> list[Part]:
+    """The parts, in memory: Starlette's parser would spool a large photo to disk."""
+    parts: list[Part | None] = []  # a browser sends an empty part for a file that was not chosen
+    ended = []
 
     def on_part(part: Field | File) -> None:
-        parts.append(part)
+        name = (part.field_name or b"").decode(errors="replace")
+        if isinstance(part, Field):
+            parts.append(Part(name, part.value or b"", is_file=False))
+        else:
+            assert isinstance(part.file_object, io.BytesIO)
+            parts.append(Part(name, part.file_object.getvalue(), is_file=True) if part.size or part.file_name else None)
         _limit_parts(len(parts))
 
-    try:
-        # Starlette's parser would spool a large photo to disk.
-        in_memory = {"MAX_MEMORY_FILE_SIZE": MAX_UPLOAD_BYTES, "MAX_FIELD_SIZE": MAX_UPLOAD_BYTES}
-        parser = FormParser(
-            "multipart/form-data", on_part, on_part, lambda: ended.append(1), boundary, config=in_memory
-        )
+    limits = {"MAX_MEMORY_FILE_SIZE": MAX_UPLOAD_BYTES, "MAX_FIELD_SIZE": MAX_UPLOAD_BYTES}
+    with suppress(FormParserError, ValueError):
+        parser = FormParser("multipart/form-data", on_part, on_part, lambda: ended.append(1), boundary, config=limits)
         parser.write(data)
-    except (FormParserError, ValueError):
-        ended.clear()
-    if not ended:
-        raise Malformed("invalid_multipart", "The multipart body is broken or cut short. Check its boundaries.")
+        if ended:
+            return list(filter(None, parts))
+    raise Malformed("invalid_multipart", "The multipart body is broken or cut short. Check its boundaries.")
 
-    for part in parts:
-        if isinstance(part, File):
-            assert isinstance(part.file_object, io.BytesIO)
-            upload.images += [part.file_object.getvalue()] if part.size or part.file_name else []
-            continue
-        name, value = (part.field_name or b"").decode(errors="replace"), part.value or b""
-        if len(value) > MAX_OPTION_BYTES and not (name == image_field and value.isascii()):
+
+def _from_multipart(data: bytes, boundary: bytes, image_field: str) -> Upload:
+    upload = Upload()
+    for name, value, is_file in multipart_parts(data, boundary):
+        if is_file or (len(value) > MAX_OPTION_BYTES and not (name == image_field and value.isascii())):
             upload.images.append(value)
         elif name == image_field:
             upload.images.append(_from_base64(value.decode(errors="replace")))

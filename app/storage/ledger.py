@@ -10,10 +10,10 @@ from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Any, Literal, Protocol
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import ColumnElement, Connection, delete, insert, select, tuple_
 
 from app.storage.cipher import Cipher
-from app.storage.tables import ledger, ledger_secrets, now
+from app.storage.tables import ledger, ledger_secrets, now, subjects
 
 Kind = Literal[
     "gallery.erased", "subject.erased", "photo.erased", "subject.changed", "key.revoked", "key.deleted", "key.rotated"
@@ -39,6 +39,13 @@ def note_state(connection: Connection, kind: Kind, row: Row, state: Mapping[str,
     """Record a row's new `state`, in place of its earlier one."""
     connection.execute(delete(ledger).filter_by(kind=kind, row_id=row.id, row_created_at=row.created_at))
     _insert(connection, [_entry(kind, row) | {"state": state}])
+
+
+def forget_states(connection: Connection, people: ColumnElement[bool]) -> None:
+    """Delete the recorded restrictions of the subjects that match `people`. Call it before they are erased."""
+    rows = select(subjects.c.id, subjects.c.created_at).where(people)
+    theirs = tuple_(ledger.c.row_id, ledger.c.row_created_at).in_(rows)
+    connection.execute(delete(ledger).where(ledger.c.kind == "subject.changed", theirs))
 
 
 def note_erased_people(connection: Connection, cipher: Cipher, gallery: str, people: Iterable[Any]) -> None:

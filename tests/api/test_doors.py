@@ -257,3 +257,32 @@ def test_pictures_are_opt_in_and_are_encrypted_exported_backed_up_and_erased(own
     door.edit(snapshots={"keep": ["unknown"], "days": 1e-6})
     event_id = door.attempt(face(9))["event_id"]
     eventually(lambda: not site.read(f"/v1/events/{event_id}")["has_image"])
+
+
+def test_a_picture_with_a_borrowed_badge_belongs_to_the_person_whom_it_shows(office):
+    door = Door(office, snapshots={"keep": ["refused"]})
+    borrowed, stranger = (door.attempt(face(person, 1), badge="007") for person in (1, 9))
+    assert (borrowed["reason"], stranger["reason"]) == ("badge_mismatch", "badge_mismatch")
+    exported = [list(office.read(f"/v1/subjects/{each}/export")["pictures"]) for each in ("bob", "ann")]
+    assert exported == [[str(borrowed["event_id"])], [str(stranger["event_id"])]]
+    expect(office.delete("/v1/subjects/bob"), 204)
+    expect(office.get(f"/v1/events/{borrowed['event_id']}/image"), 404, "image_not_found")
+
+
+def test_a_viewer_is_not_shown_an_address_that_opens_the_door(site):
+    door = Door(site, relay={"kind": "http", "url": "http://127.0.0.1:9/hooks/s3cret?pin=1234"})
+    assert door.record["relay"]["url"] == "http://127.0.0.1:9/hooks/s3cret?pin=***"
+    viewer = site.with_key("viewer")
+    shown = [viewer.read(door.path), *viewer.items("/v1/doors")]
+    assert [each["relay"]["url"] for each in shown] == ["http://127.0.0.1:9/***"] * 2
+
+
+def test_a_badge_at_an_offline_camera_says_so(office):
+    door = Door(office, camera={"url": "http://127.0.0.1:9/snapshot"})
+    eventually(lambda: door.events(type="camera.offline"))
+    expect(door.send(badge="007"), 503, "camera_offline")
+    door.edit(camera=None)
+
+
+def test_the_time_zone_of_the_machine_is_refused(site):
+    assert "timezone" in expect(site.patch(Door(site).path, json={"timezone": "localtime"}), 422)["detail"]

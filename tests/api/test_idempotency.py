@@ -1,8 +1,13 @@
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
+from sqlalchemy import update
+
+from app.storage.tables import now, replies
 from tests.api.test_doors import Door
 from tests.api.test_erasure import stored_bytes
 from tests.devices import Relay
+from tests.durability.consistency import database_of
 from tests.generated_faces import face
 from tests.servers import eventually, expect
 
@@ -56,8 +61,31 @@ def test_retries_that_race_on_two_replicas_open_a_door_once(own_server, postgres
         def attempt(site):
             return site.post(f"{door.path}/attempts", files={"photo": face(0, 1)}, headers=once("visit-1"))
 
-        replies = list(clients.map(attempt, sites * 2))
+        racing = list(clients.map(attempt, sites * 2))
         eventually(lambda: relay.openings)
-        answers = [reply.json() for reply in [*replies, *map(attempt, sites)] if reply.status_code != 409]
+        answers = [reply.json() for reply in [*racing, *map(attempt, sites)] if reply.status_code != 409]
     assert (answers[0]["granted"], answers) == (True, [answers[0]] * len(answers))
     assert (len(relay.openings), len(door.events(type="door.granted"))) == (1, 1)
+
+
+def test_an_old_match_is_not_given_out_again(site):
+    site.enrol("ann", face(0))
+    terminal = site.with_key("identify")
+
+    def identify():
+        return terminal.post("/v1/identify", content=face(0, 1), headers=once("visit"))
+
+    assert [expect(identify(), 200)["subject"] for _ in range(2)] == ["ann", "ann"]
+    theirs = update(replies).filter_by(key_id=terminal.read("/v1/whoami")["id"])
+    with database_of(site.server) as database, database.write() as connection:
+        connection.execute(theirs.values(expires_at=now() + timedelta(days=1, seconds=-61)))
+    expect(identify(), 409, "answer_not_kept")
+    assert len(site.items("/v1/events", type="recognition")) == 1
+
+
+def test_erasure_reaches_a_remembered_list_of_deepstack(site):
+    site.enrol("ann", face(0))
+    assert expect(site.post("/v1/vision/face/list", headers=once(site.gallery)), 200)["faces"] == ["ann"]
+    expect(site.delete("/v1/subjects/ann"), 204)
+    again = site.post("/v1/vision/face/list", headers=once(site.gallery)).json()
+    assert (again["success"], "faces" in again) == (False, False)

@@ -27,6 +27,10 @@ def refusal(response):
         ("POST", "/v1/identify", "bagde", "/v1/verify"),
         ("POST", "/v1/identify", "subject", "/v1/verify"),
         ("POST", "/v1/identify", "threshold", "gallery"),
+        ("POST", "/v1/identify", "require", "door"),
+        ("POST", "/v1/identify", "require_consent", "gallery"),
+        ("POST", "/v1/enroll", "expires_at", "`valid_until`"),
+        ("POST", "/v1/enroll", "enabled", "`active`"),
         ("POST", "/v1/verify", "top_k", "/v1/identify"),
         ("POST", "/v1/enroll", "valid_until", "/v1/subjects"),
         ("POST", "/v1/enroll", "valid_to", "/v1/subjects"),
@@ -66,6 +70,16 @@ def test_a_form_is_held_to_the_same_rule(site):
     for body in ({"data": {"gallery": "annex"}}, {"json": {"gallery": "annex"}}):
         assert "in the query" in refusal(site.request("DELETE", "/v1/subjects/ann", **body))
     assert site.who(face(0, 1)) == "ann"
+
+
+def test_a_drop_in_subject_cannot_be_sent_with_a_restriction(site):
+    path = "/api/v1/recognition/subjects"
+    assert "/v1/subjects" in expect(site.post(path, json={"subject": "ann", "active": False}), 400)["message"]
+    expect(site.post(path, json={"subject": "ann", "client": "7.1"}), 201)
+
+
+def test_a_decision_is_no_filter_for_a_door(site):
+    assert "door.refused" in refusal(site.get("/v1/events", params={"door": "lobby", "decision": "denied"}))
 
 
 def test_two_values_for_one_option_are_refused(site):

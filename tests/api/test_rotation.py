@@ -7,6 +7,7 @@ from sqlalchemy import update
 from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 
 from app.storage.tables import keys, now, webhooks
+from tests.api.test_events import messages
 from tests.api.test_webhooks import settled, subscribe
 from tests.durability.consistency import database_of
 from tests.generated_faces import face
@@ -84,3 +85,15 @@ def test_a_webhook_is_signed_with_both_secrets_during_the_overlap(site):
         subject(old, 1)
     assert "whsec_" not in site.get(path).text
     assert site.items("/v1/events", type="webhook.updated")[0]["details"]["fields"] == ["secret"]
+
+
+@pytest.mark.parametrize("ending", [keys.c.expires_at, keys.c.previous_until])
+def test_a_stream_ends_when_its_secret_stops_working(site, ending):
+    key, path = issue(site, role="viewer")
+    with site.server.site(site.gallery, key["key"]).stream("GET", "/v1/events/stream?type=subject") as live:
+        expect(site.post(f"{path}/rotate"), 200)
+        expect(site.post("/v1/subjects", json={"id": "ann"}), 201)
+        heard = messages(live)
+        assert next(heard)
+        let_pass(site, ending, key["id"])
+        assert list(heard) == []

@@ -4,15 +4,15 @@ import math
 from typing import Annotated
 from uuid import UUID
 
-from fastapi import Body, Depends, Query, Response
-from pydantic import BeforeValidator, Field
+from fastapi import Body, Depends, Query, Request, Response
+from pydantic import BeforeValidator, ConfigDict, Field
 
 from app.api import uploads
 from app.api.compat import shapes
 from app.api.compat.dialect import DialectRoute, Json, corners, dialect_router, name_and_score
 from app.api.guard import Admin, Enroller, Facegate, Identifier
 from app.api.openapi import photo_body
-from app.api.options import refuse_extras
+from app.api.options import check_names, refuse_extras
 from app.api.routes.common import JPEG
 from app.api.upload_queue import PhotoBody
 from app.errors import Conflict, FacegateError, Invalid, NotFound
@@ -71,6 +71,8 @@ class Listing(Whose):
 
 
 class Named(Options):
+    model_config = ConfigDict(extra="allow")  # so that `check_names` can refuse those that look meant to count
+
     subject: SubjectId
 
 
@@ -154,7 +156,8 @@ def delete_listed_faces(caller: Admin, photos: Collection, image_ids: Annotated[
 
 
 @router.post("/recognition/subjects", status_code=201)
-def add_subject(caller: Enroller, services: Facegate, new: Named) -> Json:
+def add_subject(caller: Enroller, services: Facegate, request: Request, new: Named) -> Json:
+    check_names(request, new.model_extra or ())
     subject = services.subjects.id_ignoring_case(caller, new.subject)
     return {"subject": services.subjects.create(caller, None, NewSubject(id=subject)).id}
 
@@ -166,7 +169,8 @@ def list_subjects(caller: Enroller, photos: Collection) -> Json:
 
 
 @router.put("/recognition/subjects/{name}")
-def rename_or_merge_subject(caller: Admin, services: Facegate, name: SubjectId, new: Named) -> Json:
+def rename_or_merge_subject(caller: Admin, services: Facegate, request: Request, name: SubjectId, new: Named) -> Json:
+    check_names(request, new.model_extra or ())
     source, target = (services.subjects.id_ignoring_case(caller, each) for each in (name, new.subject))
     try:
         services.subjects.update(caller, None, source, SubjectChange(id=new.subject if target == source else target))

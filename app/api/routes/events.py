@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import Header, Query, Response
+from fastapi import Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from app.api.event_feed import Stream, feed_of
@@ -36,15 +36,15 @@ def export_events(caller: Viewer, services: Facegate, query: Annotated[CsvQuery,
 def stream_events(
     caller: Viewer,
     services: Facegate,
+    request: Request,
     gallery: GalleryName | None = None,
     type: Annotated[list[WantedType] | None, Query(description="Types or families; by default all.")] = None,
     last_event_id: Annotated[RowId | None, Header(description="Resume after this event.")] = None,
     door: DoorName | None = None,
 ) -> StreamingResponse:
     """Server-sent events, named by their type. A decision more than five seconds old is named `expired`."""
-    stream = Stream(
-        caller, Position(services.events.start_after(last_event_id)), caller.scope(gallery), type or [], door
-    )
+    position = Position(services.events.start_after(last_event_id))
+    stream = Stream(caller, request.state.api_key, position, caller.scope(gallery), type or [], door)
     feed = feed_of(services).messages(stream)
     return StreamingResponse(feed, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 

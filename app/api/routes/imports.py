@@ -1,22 +1,18 @@
 """Importing a roster's records. The photos follow through /v1/enroll."""
 
-import io
-from contextlib import suppress
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Query, Request, Response
 from pydantic import Field, TypeAdapter, ValidationError
-from python_multipart.exceptions import FormParserError
-from python_multipart.multipart import File, FormParser, parse_options_header
+from python_multipart.multipart import parse_options_header
 
-from app.api.bodies import MAX_UPLOAD_BYTES
 from app.api.guard import Enroller, Facegate
 from app.api.options import HARMLESS_IN_QUERY, MAX_NAME_LENGTH
 from app.api.problems import invalid_request
 from app.api.routes.common import guarded_router
 from app.api.upload_queue import ArrivedBody
-from app.api.uploads import Body
-from app.errors import Invalid, Malformed, TooLarge
+from app.api.uploads import Body, multipart_parts
+from app.errors import Invalid, TooLarge
 from app.services.roster.archive import MAX_FILES
 from app.services.roster.details import MAX_ROWS, Details, PlanOptions
 from app.services.roster.imports import ImportOptions, photos_in_zip
@@ -84,28 +80,14 @@ def _refuse_unknown(request: Request, options: PlanOptions) -> None:
 
 
 def _named_parts(body: Body) -> dict[str, bytes]:
-    """The parts of a multipart body, which are kept in memory. Any other body has none."""
+    """The parts of a multipart body. Any other body has none."""
     parts: dict[str, bytes] = {}
-    ended = []
-
-    def on_part(part: Any) -> None:
-        name = (part.field_name or b"").decode(errors="replace")[:MAX_NAME_LENGTH]
+    boundary = parse_options_header(body.content_type)[1].get(b"boundary")
+    for name, content, _ in multipart_parts(body.data, boundary) if boundary else ():
         if name in parts or name not in _PARTS:
             detail = f"the parts are {', '.join(_PARTS)}, each once. Send options in the query."
-            raise Invalid("invalid_request", f"{name}: {detail}")
-        content = part.file_object if isinstance(part, File) else io.BytesIO(part.value or b"")
-        assert isinstance(content, io.BytesIO)
-        parts[name] = content.getvalue()
-
-    if boundary := parse_options_header(body.content_type)[1].get(b"boundary"):
-        limits = {"MAX_MEMORY_FILE_SIZE": MAX_UPLOAD_BYTES, "MAX_FIELD_SIZE": MAX_UPLOAD_BYTES}
-        with suppress(FormParserError, ValueError):
-            parser = FormParser(
-                "multipart/form-data", on_part, on_part, lambda: ended.append(1), boundary, config=limits
-            )
-            parser.write(body.data)
-        if not ended:
-            raise Malformed("invalid_multipart", "The multipart body is broken or cut short. Check its boundaries.")
+            raise Invalid("invalid_request", f"{name[:MAX_NAME_LENGTH]}: {detail}")
+        parts[name] = content
     return parts
 
 

@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import ColumnElement, Select, exists, func, or_, select, true
 
-from app.errors import NotFound
+from app.errors import Invalid, NotFound
 from app.services.activity.audit import WantedType, is_of
 from app.services.activity.following import Position
 from app.services.activity.retention import purge_events
@@ -188,6 +188,8 @@ def _matching(caller: Caller, query: EventQuery) -> Select[*tuple[Any, ...]]:
         found = found.where(
             or_(events.c.type == query.type, events.c.type.startswith(f"{query.type}.", autoescape=True))
         )
+    if query.decision and (query.door or query.reason):
+        raise Invalid("invalid_request", "decision: doors log none. Send `type`: door.granted or door.refused.")
     if query.decision:
         found = found.where(events.c.type == f"recognition.{query.decision}")
     if query.subject:

@@ -4,17 +4,16 @@ On Postgres an event can commit long after one with a higher id. A reader is giv
 and keeps watching a missing id until every transaction that could still write it has ended.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from sqlalchemy import Connection, bindparam, select, text
 
-from app.storage.tables import events, keys
+from app.storage.tables import events
 
 BATCH = 1000
 
 _IDS_AFTER = select(events.c.id).where(events.c.id > bindparam("after")).order_by(events.c.id).limit(bindparam("most"))
-_VALID_KEYS = select(keys.c.id).where(keys.c.id.in_(bindparam("ids", expanding=True)), keys.c.revoked_at.is_(None))
 # An insert takes this lock before it draws its id, and holds it until its transaction ends.
 _WRITERS = text(
     "SELECT virtualtransaction FROM pg_locks WHERE relation = 'events'::regclass AND mode = 'RowExclusiveLock' "
@@ -57,11 +56,6 @@ class Position:
             self.complete_to += 1
         self._seen = {each for each in self._seen if each > self.complete_to}
         return new_ids
-
-
-def valid_keys(connection: Connection, ids: Collection[int | None]) -> set[int]:
-    """Those of the readers' keys that are neither revoked nor deleted."""
-    return set(connection.scalars(_VALID_KEYS, {"ids": list(ids)}))
 
 
 def _writers(connection: Connection) -> set[str]:

@@ -4,12 +4,13 @@ import hashlib
 import logging
 import os
 import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, Field
-from sqlalchemy import Connection, bindparam, delete, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, insert, select, union_all, update
 
 from app.errors import Conflict, Invalid, NotFound, Unauthenticated
 from app.services.activity import audit
@@ -38,6 +39,11 @@ _BY_DIGEST = (
     select(keys.c.id, keys.c.name, keys.c.role, galleries.c.name, keys.c.rate_limit, doors.c.name)
     .select_from(_BOUND)
     .where(_USABLE, (keys.c.digest == bindparam("digest")) | _IN_OVERLAP)
+)
+_DIGESTS = bindparam("digests", expanding=True, type_=keys.c.digest.type)
+_WORKING_DIGESTS = union_all(
+    select(keys.c.digest).where(_USABLE, keys.c.digest.in_(_DIGESTS)),
+    select(keys.c.previous_digest).where(_USABLE, keys.c.previous_digest.in_(_DIGESTS), keys.c.previous_until > _NOW),
 )
 _FULL_ADMINS = select(keys.c.id).where(keys.c.role == "admin", keys.c.gallery_id.is_(None), _USABLE)
 
@@ -104,6 +110,12 @@ class Keys:
         if rate_limit is None:
             rate_limit = 0 if role == "admin" else self.settings.rate_limit
         return Caller(key_id, name, role, gallery, rate_limit, door=door)
+
+    def working(self, presented: Iterable[str]) -> set[str]:
+        """Those of the `presented` secrets that `authenticate` would accept now."""
+        by_digest = {_digest(secret): secret for secret in presented}
+        with self.database.read() as connection:
+            return {by_digest[each] for each in connection.scalars(_WORKING_DIGESTS, {"digests": list(by_digest)})}
 
     def own(self, caller: Caller) -> Key:
         with self.database.read() as connection:

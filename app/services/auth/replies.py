@@ -17,6 +17,7 @@ from app.storage.database import Database
 from app.storage.tables import galleries, now, replies, subjects
 
 LIFETIME = timedelta(days=1)
+DECISION_LIFETIME = timedelta(minutes=1)  # after this, a match is not given out again
 MAX_FOR_A_KEY = 10_000
 MAX_BODY_BYTES = 256 * 1024
 
@@ -36,6 +37,7 @@ class Retryable:
     api_key: str
     token: str  # the Idempotency-Key
     content: bytes  # a digest of the address and the body
+    may_open_door: bool = False
 
     @property
     def stored_token(self) -> str:
@@ -91,6 +93,8 @@ class Replies:
             raise Conflict(
                 "answer_not_kept", "The first request succeeded. Its answer was erased, or too large to keep."
             )
+        if request.may_open_door and now() - (row.expires_at - LIFETIME) > DECISION_LIFETIME:
+            raise Conflict("answer_not_kept", "The first request was decided over a minute ago. Send a new one.")
         return Reply(row.status, row.headers, request.cipher.open(self.database.cipher.open(row.body)))
 
     def finish(self, request: Retryable, reply: Reply, people: set[str]) -> None:

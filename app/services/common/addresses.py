@@ -15,7 +15,8 @@ _NAT64 = ip_network("64:ff9b::/96")
 MASK = "***"
 # A password, a user name that stands alone and so is a token, or a query value whose name suggests a secret.
 _PASSWORD = re.compile(r"^(\s*\w+://(?:[^/?#:]*:)?)[^/?#]+(?=@)")
-_SECRET_IN_QUERY = re.compile(r"([?&][^&=]*(?:pass|pwd|token|secret|key|auth|sig)[^&=]*=)[^&#]+", re.IGNORECASE)
+_SECRET_NAME = r"[^&=]*(?:pass|pwd|token|secret|key|auth|sig)[^&=]*|code|pin"
+_SECRET_IN_QUERY = re.compile(rf"([?&](?:{_SECRET_NAME})=)[^&#]+", re.IGNORECASE)
 _MASKED_SECRET = re.compile(r"[:/=]\*\*\*(@|&|#|$)")
 
 

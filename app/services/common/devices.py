@@ -51,6 +51,12 @@ def masked(url: str) -> str:
     return _PASSWORD_IN_PATH.sub(rf"\1{MASK}", addresses.masked(url))
 
 
+def host_only(url: str) -> str:
+    """`url` without its user, path and query, any of which may be enough to open the door."""
+    parsed = httpx.URL(url)
+    return f"{parsed.scheme}://{parsed.netloc.decode()}" + ("" if parsed.raw_path == b"/" else f"/{MASK}")
+
+
 def same_device(url: str, other: str) -> bool:
     """Whether the scheme, host and port are equal. A stored secret is never sent to another device."""
     first, second = httpx.URL(url), httpx.URL(other)

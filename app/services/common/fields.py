@@ -79,6 +79,8 @@ def _quarter_turn(degrees: int) -> int:
 
 def _time_zone(name: str) -> str:
     try:
+        if name == "localtime":  # each replica would use its own
+            raise ValueError
         ZoneInfo(name)
     except (KeyError, ValueError, OSError):
         raise ValueError("must be the name of a time zone, such as Europe/Berlin") from None

@@ -15,7 +15,7 @@ from app.services.doors.settings import Door
 from app.services.state.gallery import find_gallery
 from app.services.state.subject import badge_holder
 from app.storage.database import Database
-from app.storage.tables import badge_requests, events, now, subjects
+from app.storage.tables import badge_requests, camera_states, events, now, subjects
 
 FACE_WAIT = timedelta(seconds=4)  # for the holder to come into view
 ANSWER_WAIT = timedelta(seconds=10)  # no relay fires later, since it has five seconds from the last frame
@@ -42,12 +42,14 @@ class BadgeRequests:
     database: Database
 
     def ask(self, caller: Caller, door: Door, badge: str, dry_run: bool) -> DoorAnswer | None:
-        """Wait for the answer of the camera's reader. None if nobody has this badge; Unavailable if nobody reads."""
+        """Wait for the answer of the camera's reader. None if nobody has this badge; Unavailable without a camera."""
         asked_at = caller.asked_at or now()
         with self.database.write(durable=False) as connection:
             holder = badge_holder(connection, find_gallery(connection, door.gallery), badge)
             if holder is None:
                 return None
+            if connection.scalar(select(camera_states.c.status).filter_by(door_id=door.id)) == "offline":
+                raise Unavailable("camera_offline", "This door's camera is offline. Send a photo with the badge.")
             connection.execute(delete(badge_requests).where(badge_requests.c.asked_at < now() - 2 * ANSWER_WAIT))
             row = {"door_id": door.id, "subject_id": holder.id, "key_id": caller.key_id, "key_name": caller.key_name}
             new = insert(badge_requests).values(**row, dry_run=dry_run, asked_at=asked_at)

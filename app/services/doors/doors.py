@@ -13,9 +13,10 @@ from app.services.activity.event_types import FieldsDetails
 from app.services.cameras.settings import Camera
 from app.services.common.callers import Caller
 from app.services.common.decisions import Reason
+from app.services.common.devices import host_only
 from app.services.common.fields import Record
 from app.services.common.paging import Page, Paging, page
-from app.services.doors.relays import Relay
+from app.services.doors.relays import MqttRelay, Relay
 from app.services.doors.settings import Door, DoorChange, NewDoor, Policy
 from app.services.state.binding import door_not_found
 from app.services.state.gallery import find_gallery, lock_gallery
@@ -72,13 +73,15 @@ class Doors:
 
     def get(self, caller: Caller, name: str) -> DoorRecord:
         with self.database.read() as connection:
-            return _record(connection, find_door(connection, self.database.cipher, caller, name))
+            return _record(connection, caller, find_door(connection, self.database.cipher, caller, name))
 
     def page(self, caller: Caller, paging: Paging, gallery: str | None) -> Page[DoorRecord]:
         found = _ALL_DOORS.where(galleries.c.name == name) if (name := caller.scope(gallery)) else _ALL_DOORS
         cipher = self.database.cipher
         with self.database.read() as connection:
-            return page(connection, found, doors.c.id, paging, lambda row: _record(connection, _to_door(cipher, row)))
+            return page(
+                connection, found, doors.c.id, paging, lambda row: _record(connection, caller, _to_door(cipher, row))
+            )
 
     def create(self, caller: Caller, new: NewDoor) -> DoorRecord:
         self._require_liveness(new)
@@ -176,14 +179,22 @@ def _to_door(cipher: Cipher, row: Any) -> Door:
     return Door(row.id, row.name, row.gallery, Policy.model_validate(row.policy), camera, relay, row.created_at)
 
 
-def _record(connection: Connection, door: Door) -> DoorRecord:
+def _shown(caller: Caller, device: Camera | Relay | None) -> Any:
+    """A copy of `device` without the secrets that `caller` must not see."""
+    masked = device and device.masked()
+    if masked is None or caller.is_admin or isinstance(masked, MqttRelay):
+        return masked
+    return masked.model_copy(update={"url": host_only(masked.url)})
+
+
+def _record(connection: Connection, caller: Caller, door: Door) -> DoorRecord:
     state = connection.execute(select(camera_states).filter_by(door_id=door.id)).mappings().first()
     return DoorRecord(
         **dict(door.policy),
         name=door.name,
         gallery=door.gallery,
-        camera=door.camera and door.camera.masked(),
-        relay=door.relay and door.relay.masked(),
+        camera=_shown(caller, door.camera),
+        relay=_shown(caller, door.relay),
         camera_health=CameraHealth.model_validate(dict(state or {})) if door.camera else None,
         created_at=door.created_at,
     )

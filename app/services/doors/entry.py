@@ -134,7 +134,8 @@ class Entry:
                 return None
             event_id = _record(connection, caller, door, search, evidence, outcome, badge=badge, dry_run=dry_run)
             if not dry_run and door.policy.keeps_picture(outcome.reason) and (shown := [*evidence.faces, *faces]):
-                keep_picture(connection, self.database.cipher, door, view.gallery, event_id, shown[0])
+                owner = verdict.subject_id or _owner_of_unverified(connection, search, pipeline, evidence.faces)
+                keep_picture(connection, self.database.cipher, door, view.gallery, event_id, shown[0], owner)
 
         if not dry_run:
             self.metrics.observe_stages(timings)
@@ -170,6 +171,15 @@ def _outcome(
     else:
         reason = door.policy.refusal(person, now())
     return _Outcome(reason, person, verdict)
+
+
+def _owner_of_unverified(connection: Connection, search: Search, pipeline: Pipeline, faces: list[Face]) -> int | None:
+    """Whose picture it is when a badge was shown: the enrolled person with these faces, or else the badge's holder."""
+    if not search.claimed or not faces:
+        return search.claimed
+    among_all = Search(search.view, search.view.model)
+    readings = [among_all.compare(pipeline, faces)]
+    return among_all.decide(readings, among_all.look_up(connection, readings))[0].subject_id or search.claimed
 
 
 def _record(

@@ -17,21 +17,21 @@ from app.services.state.gallery import Gallery, find_gallery
 from app.storage import scrubbing
 from app.storage.cipher import Cipher
 from app.storage.database import Database
-from app.storage.tables import events, galleries, now, pictures
+from app.storage.tables import galleries, now, pictures, subjects
 from app.vision.face import Face
 from app.vision.imaging.portrait import cut_portrait
 
 
 def keep_picture(
-    connection: Connection, cipher: Cipher, door: Door, gallery: Gallery, event_id: int, face: Face
+    connection: Connection, cipher: Cipher, door: Door, gallery: Gallery, event_id: int, face: Face, owner: int | None
 ) -> None:
-    """Store the face with a margin. It is erased with the person whom the event names."""
+    """Store the face with a margin. It is exported and erased with the subject `owner`."""
     if door.policy.snapshots and face.picture and face.detection:
         connection.execute(
             insert(pictures).values(
                 event_id=event_id,
                 gallery_id=gallery.id,
-                subject_id=select(events.c.subject_id).where(events.c.id == event_id).scalar_subquery(),
+                subject_id=select(subjects.c.id).filter_by(id=owner).scalar_subquery(),
                 expires_at=now() + timedelta(days=door.policy.snapshots.days),
                 jpeg=cipher.seal(cut_portrait(face.picture, face.detection).jpeg),
             )

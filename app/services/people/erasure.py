@@ -111,6 +111,7 @@ def erase_subjects(
     connection.execute(
         insert(erasures).from_select(["subject_id", "gallery_id", "revision", "oldest_revision"], notices)
     )
+    ledger.forget_states(connection, which)
     connection.execute(delete(subjects).where(which))
     _forget_replies(connection, gallery)
     erase_models(connection, gallery, oldest)
@@ -153,6 +154,7 @@ def erase_whole_gallery(connection: Connection, cipher: Cipher, caller: Caller, 
     """Delete a locked gallery. Its webhooks stay until they have sent `gallery.deleted`."""
     everyone = connection.execute(_FOR_LEDGER.where(subjects.c.gallery_id == gallery.id)).all()
     ledger.note_erased_people(connection, cipher, gallery.name, everyone)
+    ledger.forget_states(connection, subjects.c.gallery_id == gallery.id)
     ledger.note(connection, "gallery.erased", [gallery])
     audit.record(connection, caller, "gallery.deleted", gallery, details=CountDetails(subjects=gallery.subject_count))
     orphan_webhooks(connection, gallery)

@@ -110,6 +110,17 @@ def test_a_restore_counts_what_it_brings_back_or_keeps_it_away(new_machine):
     assert (gallery.name, gallery.subjects, gallery.photos) == ("default", 4, 4)
 
 
+def test_the_ledger_forgets_the_restrictions_of_someone_who_is_erased(new_machine):
+    machine = new_machine()
+    for person, subject in enumerate(["ann", "bob"]):
+        machine.enrol(subject, face(person))
+        machine.edit(subject, active=False)
+    machine.erasure.erase_subject(SERVICE, None, "ann")
+    with machine.database.read() as connection:
+        entries = connection.execute(select(tables.ledger.c.row_id, tables.ledger.c.kind)).all()
+    assert sorted(map(tuple, entries)) == [(1, "subject.erased"), (2, "subject.changed")]
+
+
 def test_someone_enrolled_again_under_an_erased_id_is_another_person(new_machine):
     machine = new_machine()
     machine.enrol("e-1", face(0))
