@@ -2,6 +2,7 @@ import base64
 import io
 import json
 import unicodedata
+from unittest.mock import ANY
 from urllib.parse import quote
 
 import pytest
@@ -143,7 +144,7 @@ WAYS_TO_SEND = {
 
 def test_every_way_of_sending_a_photo_gives_the_same_answer(site):
     site.enrol("ann", face(0))
-    expected = site.identify(face(0, 1))
+    expected = site.identify(face(0, 1)) | {"event_id": ANY}
     assert expected["subject"] == "ann"
     for way, request in WAYS_TO_SEND.items():
         assert site.post("/v1/identify", **request(face(0, 1))).json() == expected, way

@@ -1,3 +1,5 @@
+from unittest.mock import ANY
+
 import pytest
 
 from app.recognition.methods import METHODS
@@ -116,5 +118,5 @@ def test_every_method_serves_and_survives_a_restart(own_server):
 
     server.stop()
     site = server.start().site()
-    assert answers(site) == before
+    assert answers(site) == [[answer | {"event_id": ANY} for answer in pair] for pair in before]
     assert site.identify(face(3, 7))["model"]["id"] == models[-1]["id"]

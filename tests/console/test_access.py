@@ -53,7 +53,7 @@ def test_an_enroll_key_adds_photos_but_sees_none(console, site, photo):
     console.open("people", "e-1", key=site.with_key("enroll").key)
     console.drop({"theirs.png": photo(1, 3), "other.png": photo(2)})
     expect(console.page.locator(".outcome .badge")).to_have_text(["Stored", "Refused"])
-    expect(console.page.locator("main button")).to_have_text(["Choose photos", "Use webcam"])
+    expect(console.page.locator("main button:visible")).to_have_text(["Choose photos", "Use webcam"])
     expect(console.page.locator("main img")).to_have_count(0)
 
 

@@ -16,6 +16,7 @@ def test_from_an_empty_gallery_to_a_first_identification(console, site, photo):
     console.press("Take photo")
     expect(page.locator(".outcome")).to_have_text("Stored")
     console.press("Continue")
+    expect(page.get_by_text("Try another photo")).to_be_visible()
     assert not camera.evaluate("stream => stream.active")
 
     console.choose(photo(1))

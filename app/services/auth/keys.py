@@ -105,7 +105,7 @@ class Keys:
         with self.database.read() as connection:
             row = connection.execute(_BY_DIGEST, {"digest": _digest(secret)}).first()
         if row is None:
-            raise Unauthenticated("invalid_key", "This key is unknown, revoked or expired.")
+            raise Unauthenticated("invalid_key", "This key is unknown or revoked, or has expired.")
         key_id, name, role, gallery, rate_limit, door = row
         if rate_limit is None:
             rate_limit = 0 if role == "admin" else self.settings.rate_limit
