@@ -1,5 +1,6 @@
 """The two long-running commands."""
 
+import gc
 import logging
 import signal
 import socket
@@ -31,9 +32,12 @@ def serve(
         listener = _listen(host, port)
         Supervisor(settings, listener, on_ready=lambda: _announce(host, listener)).run()
     else:
+        gc.disable()  # importing makes little garbage, and looking for it would take a third of the time
         from app.commands.server.http import HttpServer
         from app.main import create_app
 
+        gc.freeze()
+        gc.enable()
         server = HttpServer(create_app(settings))
         _announce(host, listener := _listen(host, port))
         server.run([listener])

@@ -90,7 +90,9 @@ def test_a_webhook_is_signed_with_both_secrets_during_the_overlap(site):
 @pytest.mark.parametrize("ending", [keys.c.expires_at, keys.c.previous_until])
 def test_a_stream_ends_when_its_secret_stops_working(site, ending):
     key, path = issue(site, role="viewer")
-    with site.server.site(site.gallery, key["key"]).stream("GET", "/v1/events/stream?type=subject") as live:
+    with site.server.site(site.gallery, key["key"]).stream(
+        "GET", "/v1/events/stream", params={"type": "subject"}
+    ) as live:
         expect(site.post(f"{path}/rotate"), 200)
         expect(site.post("/v1/subjects", json={"id": "ann"}), 201)
         heard = messages(live)

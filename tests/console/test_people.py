@@ -97,7 +97,8 @@ def test_suspend_export_and_a_cancelled_erasure(console, site, photo):
 
     assert json.loads(console.download("Export"))["subject"]["id"] == "e-1"
     console.press("Erase")
-    console.page.keyboard.press("Enter")  # the focus starts on Cancel
+    expect(console.dialog.get_by_role("button", name="Cancel")).to_be_focused()
+    console.page.keyboard.press("Enter")
     expect(console.dialog).to_have_count(0)
     assert site.who(photo(1)) == "e-1"
 
