@@ -7,10 +7,10 @@ from collections import Counter
 from pathlib import Path
 
 import numpy as np
-from app.services.gallery_state import prior_of
 
 from app.errors import Invalid
 from app.recognition.decision import Vectors, centred
+from app.services.state.gallery import prior_of
 from app.vision.face import Pipeline
 from app.vision.networks.pipelines import Pipelines
 from app.vision.networks.population import population

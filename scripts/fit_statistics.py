@@ -3,7 +3,7 @@
     python -m scripts.fit_statistics ../shared/data/lfw ../shared/weights
 
 YuNet's landmarks teach the classic pipeline its own. Only aggregates over thousands of photos are kept.
-The cover tests are left as they are: `scripts.fit_cover_tests` fits those.
+The cover tests and the whitening are left as they are: they have scripts of their own.
 """
 
 import argparse
@@ -157,4 +157,5 @@ if __name__ == "__main__":
     parser.add_argument("photos", type=Path)
     parser.add_argument("weights", type=Path)
     arguments = parser.parse_args()
-    np.savez_compressed(FITTED_FILE, cover_tests=fitted("cover_tests"), **fit(arguments.photos, arguments.weights))
+    kept = {name: fitted(name) for name in ("cover_tests", "neural_whitening")}
+    np.savez_compressed(FITTED_FILE, **kept, **fit(arguments.photos, arguments.weights))

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from app.evaluation.configuration import Configuration
 from app.evaluation.dataset import Dataset, Rows
-from app.recognition.acceptance import AcceptanceRule, Ruling
+from app.recognition.acceptance import AcceptanceRule, Ruling, in_crowd
 from app.recognition.arrays import Labels, nth_photo, sum_by_person
 from app.recognition.crowding import NEIGHBOURHOOD, CrowdDetector
 from app.recognition.decision import SAMPLE_SIZE, centred, estimate_strangers, unit
@@ -73,7 +74,7 @@ def attempt(candidate: Configuration, dataset: Dataset, fold: Fold, target_fpir:
     templates = centred(unit(sums), dataset.prior)
     strangers = estimate_strangers(templates[:SAMPLE_SIZE], dataset.prior)
     rule = AcceptanceRule.of(dataset.prior, strangers, len(people), target_fpir)
-    crowds = CrowdDetector(dataset.prior, strangers, len(people))
+    crowds = CrowdDetector.of(dataset.prior, templates[:SAMPLE_SIZE], len(people))
     probes = dataset.samples("embedding", fold.probes)
     similarities = probes @ templates.T
     closest = np.argpartition(-similarities, min(NEIGHBOURHOOD, len(people) - 1), axis=1)[:, :NEIGHBOURHOOD]
@@ -88,12 +89,9 @@ def attempt(candidate: Configuration, dataset: Dataset, fold: Fold, target_fpir:
 
     records = []
     for row, nominee in enumerate(ranking[:, 0]):
-        similarity = float(similarities[row, nominee])
-        crowding = crowds.crowding(probes[row], templates[nominee], templates[closest[row]])
-        if recogniser:
-            ruling = rule.for_model(recogniser, float(scores[row, nominee]), similarity, crowding)
-        else:
-            ruling = rule.for_closest(similarity, crowding)
+        decide = partial(rule.for_model, recogniser, float(scores[row, nominee])) if recogniser else rule.for_closest
+        crowding = partial(crowds.crowding, probes[row], templates[nominee], templates[closest[row]])
+        ruling = in_crowd(decide, float(similarities[row, nominee]), crowding)
         records.append(_record(int(ranks[row]), ruling))
     return np.array(records, ATTEMPT)
 

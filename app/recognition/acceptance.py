@@ -1,11 +1,14 @@
 """Whether a nominee is accepted. Doors and report cards both decide with this rule."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 from app.recognition.crowding import crowd_threshold
 from app.recognition.decision import Prior, Strangers
 from app.recognition.recogniser import Recogniser
+
+OUT_OF_REACH = 0.04  # this far below the threshold, a probe is refused with no further work
 
 
 @dataclass(frozen=True)
@@ -67,3 +70,9 @@ class AcceptanceRule:
 
     def _raised(self, threshold: float, crowding: float) -> float:
         return threshold + crowding * max(self.crowd_threshold - threshold, 0)
+
+
+def in_crowd(decide: Callable[[float, float], Ruling], similarity: float, crowding: Callable[[], float]) -> Ruling:
+    """Apply one of `AcceptanceRule`'s decisions. `crowding` is slow, so it is not called for a clear refusal."""
+    alone = decide(similarity, 0)
+    return alone if similarity < alone.threshold - OUT_OF_REACH else decide(similarity, crowding())

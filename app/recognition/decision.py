@@ -23,6 +23,7 @@ class Prior:
     sd: float
     floor: float  # no threshold is ever lower
     tail: float = 1.0  # how much further out the highest scores lie than a normal curve puts them
+    whitening: Vectors | None = None  # (d, d); gives centred vectors about the same variance in every direction
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,11 @@ def centred(vectors: Vectors, prior: Prior) -> Vectors:
     The dot product of two centred vectors is their `similarity`.
     """
     return unit(vectors - prior.centre)
+
+
+def whitened(vectors: Vectors, prior: Prior) -> Vectors:
+    """Centred (..., d) `vectors` with the directions in which all people vary most turned down, of length one."""
+    return vectors if prior.whitening is None else unit(vectors @ prior.whitening)
 
 
 def estimate_strangers(templates: Vectors, prior: Prior) -> Strangers:

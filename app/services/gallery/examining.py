@@ -5,7 +5,6 @@ from collections import Counter
 import numpy as np
 from sqlalchemy import Connection, delete, func, insert, select
 
-from app.recognition.crowding import CrowdDetector
 from app.recognition.decision import Vectors, centred, unit
 from app.services.gallery.risks import EXHAUSTIVE_LIMIT, Risk, Rows, close_pairs, crowds, neighbours_of
 from app.services.search.cache import Cache, View
@@ -32,9 +31,7 @@ def examine(lease: Lease, cache: Cache) -> None:
     if len(subject_ids):
         neighbours = neighbours_of(vectors, lambda done: lease.report(done, "Comparing people"))
         risks += close_pairs(subject_ids, neighbours, view.index.strangers(), view.threshold)
-        risks += crowds(
-            subject_ids, vectors, neighbours, CrowdDetector(view.index.prior, view.index.strangers(), len(vectors))
-        )
+        risks += crowds(subject_ids, vectors, neighbours, view.index.crowd_detector())
     with lease.write() as (connection, gallery):
         _store(connection, gallery, risks)
         result = {

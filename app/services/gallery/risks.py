@@ -17,7 +17,7 @@ Rows = NDArray[np.int64]
 NEIGHBOURS = 24
 EXHAUSTIVE_LIMIT = 50_000  # people; comparing every pair takes time in proportion to their square
 DUPLICATE_SDS = 1.0  # a pair this far above the threshold is more likely one person than two
-LEAST_CROWDING = 0.25
+LEAST_CROWDING = 0.75  # a template is its own perfect probe, so lower values are common by chance
 LEAST_CROWD = 3
 BATCH = 2048
 

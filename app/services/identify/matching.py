@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from app.recognition.acceptance import AcceptanceRule, Ruling
-from app.recognition.crowding import CrowdDetector, crowd_threshold
+from app.recognition.acceptance import OUT_OF_REACH, AcceptanceRule, Ruling, in_crowd
+from app.recognition.crowding import crowd_threshold
 from app.recognition.decision import centred
 from app.services.common.decisions import Decision
 from app.services.search.cache import View
@@ -16,7 +16,7 @@ from app.vision.face import Face
 
 NEIGHBOURS = 32  # only this many of the closest people can be a rival, or be nominated by their template
 SAME_SCORE = 1e-5  # two ways to compute one dot product differ by rounding
-NEAR_BELOW, NEAR_ABOVE = 0.04, 0.05  # further from the threshold, the mirror image rarely changes a decision
+NEAR_BELOW, NEAR_ABOVE = OUT_OF_REACH, 0.05  # further from the threshold, a mirror image rarely changes a decision
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,7 @@ class _Probe:
         self.vector = centred(face.vector, index.prior)
         self.rule = AcceptanceRule(target, view.threshold, view.verify_threshold, crowd_threshold(index.prior, target))
         self.neighbours, self._neighbourhood = index.around(self.vector, neighbours)
-        self._crowds = CrowdDetector(index.prior, index.strangers(), len(index))
+        self._crowds = index.crowd_detector()
         self._index = index
 
     def nominate(self, subject_id: int, decide: Callable[[float, float], Ruling]) -> Nominee | None:
@@ -83,7 +83,8 @@ class _Probe:
         template = self._index.template(subject_id)
         if template is None or not math.isfinite(similarity := float(template @ self.vector)):
             return None
-        ruling = decide(similarity, self._crowds.crowding(self.vector, template, self._neighbourhood))
+        crowding = partial(self._crowds.crowding, self.vector, template, self._neighbourhood)
+        ruling = in_crowd(decide, similarity, crowding)
         crowded_out = not ruling.accepted and decide(similarity, 0).accepted
         return Nominee(subject_id, similarity, ruling.score, ruling.threshold, ruling.accepted, crowded_out)
 

@@ -2,12 +2,13 @@
 
 import threading
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from app.recognition.crowding import NEIGHBOURHOOD
+from app.recognition.crowding import NEIGHBOURHOOD, CrowdDetector
 from app.recognition.decision import SAMPLE_SIZE, Prior, Strangers, Vectors, centred, estimate_strangers
 
 if TYPE_CHECKING:
@@ -38,6 +39,7 @@ class Index:
         self._vacant_rows: list[int] = []
         self._shortlist: Shortlist | None = None
         self._strangers: Strangers | None = None
+        self._crowds: CrowdDetector | None = None
         self._last_sampled_ticket = _LAST_TICKET
 
     def __len__(self) -> int:
@@ -93,6 +95,13 @@ class Index:
                 self._strangers = estimate_strangers(self._vectors[self._draw_sample()], self.prior)
             return self._strangers
 
+    def crowd_detector(self) -> CrowdDetector:
+        """For the gallery as it is now. It is estimated from `sample` too."""
+        with self._lock:
+            if self._crowds is None:
+                self._crowds = CrowdDetector.of(self.prior, self._vectors[self._draw_sample()], len(self))
+            return replace(self._crowds, people=len(self))
+
     def sample(self) -> tuple[list[int], Vectors]:
         """The ids and centred templates of up to SAMPLE_SIZE people. Every replica chooses the same ones."""
         with self._lock:
@@ -138,7 +147,7 @@ class Index:
     def _note_change(self, subject_ids: Sequence[int]) -> None:
         """Forget the estimate only if a change can affect the sample, since drawing it takes time that grows with N."""
         if (_tickets(np.array(subject_ids, np.int64)) <= self._last_sampled_ticket).any():
-            self._strangers = None
+            self._strangers = self._crowds = None
 
     def _draw_sample(self) -> NDArray[np.intp]:
         """The people with the lowest tickets: the same on every replica, whatever order changes came in."""

@@ -100,4 +100,4 @@ def new_epoch() -> str:
 def prior_of(pipeline: PipelineName) -> Prior:
     """What the threshold assumes of a built-in pipeline before the gallery has enough people."""
     people = population(pipeline)
-    return Prior(people.centre, people.stranger_mean, people.stranger_sd, people.floor, people.tail)
+    return Prior(people.centre, people.stranger_mean, people.stranger_sd, people.floor, people.tail, people.whitening)

@@ -42,11 +42,11 @@ def population_of(connection: Connection, cipher: Cipher, name: PipelineName) ->
 
 
 def as_prior(people: Population) -> Prior:
-    return Prior(people.centre, people.stranger_mean, people.stranger_sd, people.floor, people.tail)
+    return Prior(people.centre, people.stranger_mean, people.stranger_sd, people.floor, people.tail, people.whitening)
 
 
 def store_calibration(connection: Connection, cipher: Cipher, pipeline: Pipeline, people: Population) -> None:
-    prior = asdict(people)
+    prior = {name: value for name, value in asdict(people).items() if value is not None}
     row = {"name": pipeline.name, "sha256": pipeline.sha256, "centre": pack_vector(cipher, prior.pop("centre"))}
     connection.execute(delete(networks).where(networks.c.name == pipeline.name))
     connection.execute(insert(networks), row | {"prior": prior})

@@ -28,6 +28,8 @@ with suppress(ImportError):
 Image.MAX_IMAGE_PIXELS = MAX_MEGAPIXELS * 1_000_000
 warnings.simplefilter("error", Image.DecompressionBombWarning)
 
+ImageFile.MAXBLOCK = 2**20  # a 640x480 frame is then decoded and copied in one piece
+
 _START_OF_SCAN = b"\xff\xda"
 
 

@@ -19,12 +19,15 @@ class Population:
     tail: float  # how much further out strangers' highest scores lie than a normal curve puts them
     default_target_fpir: float
     same_person_floor: float  # a photo less similar than this to a template is taken for someone else
+    whitening: NDArray[np.float32] | None = None  # (d, d), for centred vectors; it makes crowds easier to see
 
 
 def neural_prior() -> Population:
     # Among LFW's pairs of strangers, the top 1e-4 begins 2% further out and the top 1e-5 6%.
-    centre = fitted("neural_centre")
-    return Population(centre, 0.08, 0.11, floor=0.3, tail=1.05, default_target_fpir=0.001, same_person_floor=0.3)
+    centre, whitening = fitted("neural_centre"), fitted("neural_whitening")
+    return Population(
+        centre, 0.08, 0.11, floor=0.3, tail=1.05, default_target_fpir=0.001, same_person_floor=0.3, whitening=whitening
+    )
 
 
 def classic_prior() -> Population:

@@ -1,5 +1,6 @@
 """Matching in a gallery where a few people score high with each other."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,7 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.evaluation.configuration import Configuration
-from app.recognition.decision import MIN_TARGET_FPIR
+from app.recognition.crowding import CrowdDetector
+from app.recognition.decision import MIN_TARGET_FPIR, unit
 from app.services.identify.matching import Standing, is_near_threshold, judge, read_among_all, read_as_one
 from app.services.search.cache import View
 from app.services.search.index import Index
@@ -112,3 +114,15 @@ def test_several_looks_share_the_target():
     assert view.for_looks(1) == view
     assert view.for_looks(10).threshold == pytest.approx(view_of(OTHERS, 0.0001).threshold)
     assert view.for_looks(10**6).target_fpir == MIN_TARGET_FPIR
+
+
+def test_whitening_keeps_the_population_s_main_direction_from_looking_like_a_crowd():
+    stretch = np.where(np.arange(128) < 3, 3, 1).astype(np.float32)
+    people = unit(crowd(800, likeness=0, seed=7) * stretch)
+
+    def mean_crowding(prior):
+        detector = CrowdDetector.of(prior, people[:256], len(people))
+        probes = zip(seen_again(people[:100], 0.6), people, strict=False)
+        return np.mean([detector.crowding(probe, template, people) for probe, template in probes])
+
+    assert mean_crowding(replace(PRIOR, whitening=np.diag(1 / stretch))) < mean_crowding(PRIOR) / 4
