@@ -40,7 +40,8 @@ class Shortlist:
             blocks = faiss.rev_swig_ptr(self._faiss.codes.get(), self._faiss.codes.size())
             blocks = blocks.reshape(-1, self._packer.block_size)
             for row, code in zip(rows[known], self._faiss.pq.compute_codes(rotated[known]), strict=True):
-                self._packer.pack_1(code, int(row), blocks)
+                block, place = divmod(int(row), self._packer.nvec)  # faiss refuses a place from 32,768 on
+                self._packer.pack_1(code, place, blocks[block : block + 1])
         if not known.all():
             self._faiss.add(rotated[~known])
 

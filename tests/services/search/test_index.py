@@ -52,6 +52,15 @@ def test_the_shortlist_follows_every_change():
     assert max(index.nearest(vector, 1)[0].similarity for vector in gone) < 0.5
 
 
+def test_the_last_people_of_a_large_gallery_can_be_changed_and_removed():
+    index, templates, [changed] = Index(PRIOR), vectors(40_000), vectors(1, seed=1)
+    put(index, range(1, 40_001), templates)
+    put(index, [39_999], changed[None])
+    index.remove([40_000])
+    assert index.nearest(changed, 1)[0].subject_id == 39_999
+    assert index.nearest(templates[-1], 1)[0].similarity < 0.5
+
+
 def test_replicas_reach_one_threshold_by_any_road():
     templates, people = vectors(1500), range(1, 1501)
     direct, winding = Index(PRIOR), Index(PRIOR)
