@@ -17,10 +17,12 @@ from app.api.upload_queue import UploadQueue
 from app.api.uploads import Body
 from app.errors import Conflict, FacegateError, Invalid
 from app.services.auth.replies import MAX_BODY_BYTES, Replies, Reply, Retryable
+from app.storage import commits
 
 HEADER = "idempotency-key"
 MAX_LENGTH = 255
 WAIT_SECONDS = 5  # for the first request to end
+_DATABASE_FAULTS = ("database_unavailable", "database_busy")
 _KEPT_HEADERS = ("content-type", "location")
 _SUBJECT_FIELDS = ("subject", "userid", "id")  # every other `id` in an answer is a number
 
@@ -37,10 +39,13 @@ async def at_most_once(request: Request, handle: Callable[[Request], Awaitable[R
         if reply := await _claim_or_recall(replies, retryable):
             return Response(reply.body, reply.status, reply.headers | {"Idempotent-Replayed": "true"})
     try:
-        response = await handle(replaying(request, body.data))
-    except (FacegateError, RequestValidationError):
-        with suppress(FacegateError):
-            await run_in_threadpool(replies.abandon, retryable)
+        with commits.watching() as commit_sent:
+            response = await handle(replaying(request, body.data))
+    except (FacegateError, RequestValidationError) as error:
+        may_have_effect = commit_sent.is_set() and isinstance(error, FacegateError) and error.code in _DATABASE_FAULTS
+        if not may_have_effect:
+            with suppress(FacegateError):
+                await run_in_threadpool(replies.abandon, retryable)
         raise
     headers = {name: response.headers[name] for name in _KEPT_HEADERS if name in response.headers}
     reply = Reply(response.status_code, headers, bytes(response.body))

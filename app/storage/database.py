@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, make_url
 
 from app.errors import FacegateError, StorageFull, Unavailable
-from app.storage import patience
+from app.storage import commits, patience
 from app.storage.cipher import Cipher
 from app.storage.patience import database_busy, holding, lock_deadline
 from app.storage.write_lock import WriteLock
@@ -119,6 +119,7 @@ class Database:
         durable = connection.engine is self._durable.engine
         with _transaction(connection, "BEGIN IMMEDIATE" if self.sqlite_file else _begin_on_postgres(durable=durable)):
             yield
+            commits.commit(connection)
 
     def close(self) -> None:
         self._durable.engine.dispose()
@@ -196,10 +197,9 @@ def _begin_on_postgres(mode: str = "", *, durable: bool = True) -> str:
 
 @contextmanager
 def _transaction(connection: Connection, begin: str) -> Iterator[None]:
+    """Rolls back whatever the block has not committed."""
     connection.exec_driver_sql(begin)
     try:
         yield
-        connection.commit()
-    except BaseException:
+    finally:
         connection.rollback()
-        raise

@@ -17,24 +17,14 @@ Steps = Generator[Any, Any, T]  # psycopg's: it yields what to wait for, and is 
 class BoundedConnection(psycopg.Connection[Any]):
     """Gives up on a statement that has no answer in time. A frozen server cannot enforce a timeout of its own."""
 
-    _committing = False
-
-    def commit(self) -> None:
-        """This waits without limit: giving up would report a failure for a write that may still take effect."""
-        self._committing = True
-        try:
-            super().commit()
-        finally:
-            self._committing = False
-
     def wait(self, gen: Steps[T], *args: Any, **kwargs: Any) -> T:
-        seconds = None if self._committing else patience.current().answer_seconds
+        seconds = patience.current().answer_seconds
         try:
             return super().wait(gen if seconds is None else _until(monotonic() + seconds, gen), *args, **kwargs)
         except TimeoutError:
             with suppress(psycopg.Error):
                 self.cancel_safe(timeout=0.5)  # or a backend that waits for a lock would stay
-            self.close()  # which rolls the transaction back
+            self.close()  # which rolls back a transaction whose commit was not yet sent
             raise psycopg.OperationalError("Postgres did not answer in time") from None
 
 

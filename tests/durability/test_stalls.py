@@ -5,12 +5,22 @@ from concurrent.futures import ThreadPoolExecutor
 import psycopg
 import pytest
 
+from tests.api.test_doors import Door
+from tests.api.test_idempotency import once
+from tests.devices import Relay
 from tests.durability.consistency import assert_consistent
 from tests.generated_faces import face
 from tests.postgres import Cluster
 from tests.servers import Server, eventually, expect
 
 WAITING = "SELECT count(*) FROM pg_locks WHERE NOT granted"
+# The commit of a grant stalls until its client gives up, and then takes effect.
+STALL_GRANTS = """
+    CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql AS
+        'BEGIN PERFORM pg_sleep(30); RETURN NULL; EXCEPTION WHEN query_canceled THEN RETURN NULL; END';
+    CREATE CONSTRAINT TRIGGER stall AFTER INSERT ON events INITIALLY DEFERRED
+        FOR EACH ROW WHEN (NEW.type = 'door.granted') EXECUTE FUNCTION stall()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -26,10 +36,15 @@ def server(cluster, tmp_path_factory):
 
 
 def test_enrolments_that_wait_for_a_frozen_replica_delay_no_door(site):
+    def enrol(person):
+        return site.post(
+            "/v1/enroll", content=face(person), params={"subject": f"p{person}"}, headers=once(f"p{person}")
+        )
+
     site.enrol("ann", face(0))
     with psycopg.connect(site.server.settings["database_url"]) as frozen, ThreadPoolExecutor() as pool:
         frozen.execute("SELECT 1 FROM galleries WHERE name = %s FOR NO KEY UPDATE", [site.gallery])
-        enrolments = [pool.submit(site.try_enrol, f"p{person}", face(person)) for person in (1, 2)]
+        enrolments = [pool.submit(enrol, person) for person in (1, 2)]
         eventually(lambda: frozen.execute(WAITING).fetchone() == (2,))
         assert site.who(face(0, 1)) == "ann"
         assert not any(each.done() for each in enrolments), "the door was answered first"
@@ -38,7 +53,7 @@ def test_enrolments_that_wait_for_a_frozen_replica_delay_no_door(site):
         eventually(lambda: frozen.execute(WAITING).fetchone() == (0,))
 
     assert [each["id"] for each in site.items("/v1/subjects")] == ["ann"], "a refused write does not land later"
-    assert site.enrol("p1", face(1))["created"]
+    assert expect(enrol(1), 201)["created"], "and it can be sent again"
     assert_consistent(site.server)
 
 
@@ -56,6 +71,24 @@ def test_a_frozen_postgres_is_answered_before_it_thaws(site, cluster):
 
     assert site.who(face(0, 1)) == "ann"
     assert len(site.items("/v1/events", type="recognition")) == 1
+
+
+def test_a_commit_that_is_not_confirmed_opens_nothing_and_is_not_repeated(site):
+    site.enrol("ann", face(0))
+    with Relay() as relay, psycopg.connect(site.server.settings["database_url"], autocommit=True) as other:
+        door = Door(site, relay=relay.settings)
+
+        def attempt(visit):
+            return site.post(f"{door.path}/attempts", files={"photo": face(0, 1)}, headers=once(visit))
+
+        other.execute(STALL_GRANTS)
+        assert "may still take effect" in expect(attempt("first"), 503, "database_unavailable")["detail"]
+        other.execute("DROP FUNCTION stall CASCADE")
+        expect(attempt("first"), 409, "request_in_progress")
+        assert (len(door.events(type="door.granted")), relay.openings) == (1, [])
+
+        assert expect(attempt("second"), 200)["granted"]
+        assert len(eventually(lambda: relay.openings)) == 1
 
 
 def test_many_slow_requests_stay_within_the_connection_limit(site):
