@@ -1,9 +1,12 @@
-"""Reading CSV as spreadsheets and HR systems save it."""
+"""CSV as spreadsheets and HR systems save it and show it."""
 
 import csv
 import io
-from collections.abc import Callable, Iterator
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from datetime import UTC, datetime, tzinfo
 from itertools import islice
 
 HEADER_WITHIN_LINES = 20  # a title may come first
@@ -38,3 +41,26 @@ def csv_lines(data: bytes, score: Callable[[list[str]], tuple[int, ...]]) -> Ite
         yield from split_at(max(",;\t|", key=best_score))
     except csv.Error as error:
         raise BadCsv(f"it is not valid CSV ({error}). Look for a stray quotation mark") from None
+
+
+BOM = "\ufeff"  # begins a file, since Excel needs it to read UTF-8
+
+# A spreadsheet whose list separator is the semicolon begins a cell after each one, ignoring our quotes.
+_RISKY_CELL_START = re.compile(r"^(?=[\W\d_])|(?<=;)(?=[\s\"]*[=+@-])")
+
+
+def csv_text(rows: Iterable[Iterable[object]], zone: tzinfo = UTC) -> str:
+    """Times are shown in `zone`. An apostrophe marks text that would run as a formula, or be read as a number."""
+    text = io.StringIO()
+    csv.writer(text, quoting=csv.QUOTE_NONNUMERIC).writerows([_cell(value, zone) for value in row] for row in rows)
+    return text.getvalue()
+
+
+def _cell(value: object, zone: tzinfo) -> object:
+    if isinstance(value, str):
+        return _RISKY_CELL_START.sub("'", value)
+    if isinstance(value, datetime):
+        return value.astimezone(zone).isoformat(timespec="milliseconds")
+    if isinstance(value, dict):
+        return json.dumps(value).replace(";", "\\u003b") if value else None
+    return value

@@ -17,8 +17,7 @@ from sklearn.cross_decomposition import PLSRegression
 from sklearn.metrics.pairwise import cosine_similarity
 from threadpoolctl import threadpool_limits
 
-from app.evaluation.configuration import Configuration
-from app.evaluation.dataset import Dataset, Rows
+from app.evaluation.configuration import Configuration, Dataset, Rows
 from app.evaluation.training import Recipe, train
 from app.recognition.arrays import Labels, Matrix, Samples, nth_photo, unit_rows
 from app.recognition.collaborative import SCALES, MspcrcParams

@@ -9,7 +9,7 @@ import numpy as np
 
 from app.errors import Invalid
 from app.vision.face import CROP_SIZE, VECTOR_SIZE, Box, Face, Pipeline
-from app.vision.imaging.portrait import Portrait
+from app.vision.imaging.picture import Portrait
 from app.vision.networks.pipelines import Pipelines
 from benchmarks.open_set import People
 from tests.shared_data import ROOT

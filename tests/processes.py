@@ -138,7 +138,7 @@ def _run(module, arguments, env, folder, constants, address_for_jobs):
         os.environ.update(env)
         time.tzset()
         if address_for_jobs:
-            mock.patch("app.services.work.runner.subprocess", _JobForks(address_for_jobs)).start()
+            mock.patch("app.services.work.leases.subprocess", _JobForks(address_for_jobs)).start()
         for path, value in constants.items():
             mock.patch(path, value).start()
         sys.argv = ["facegate", *arguments]

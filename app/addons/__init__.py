@@ -11,4 +11,4 @@ NAMES = ["doors", "roster", "dropins", "invitations", "scim", "sso"]
 
 def installed() -> list["Addon"]:
     """The `ADDON` of each folder. They are imported only now, so that a command that needs none starts quickly."""
-    return [import_module(f"{__name__}.{name}.addon").ADDON for name in NAMES]
+    return [import_module(f"{__name__}.{name}").ADDON for name in NAMES]

@@ -15,8 +15,7 @@ from fastapi.routing import APIRoute
 
 from app.api import idempotency
 from app.api.bodies import MAX_JSON_BYTES, read_body, with_checked_json
-from app.api.option_names import RouteNames
-from app.api.options import check_names, check_query
+from app.api.options import RouteNames, check_names, check_query
 from app.api.upload_queue import arrived_body, body_in_turn
 from app.api.uploads import Body, field_names
 from app.errors import Forbidden, Unauthenticated
@@ -24,7 +23,7 @@ from app.services.common.callers import Caller, Right
 from app.services.common.fields import Tagged
 from app.services.container import Services
 from app.storage.patience import ADMINISTRATION, DOOR, PROMPT, database_unavailable, waiting
-from app.vision.imaging.memory import refusing_without_memory
+from app.vision.imaging.limits import refusing_without_memory
 
 DATABASE_PATIENCE_SECONDS = 5
 SESSION_COOKIE = "facegate_session"  # holds the short-lived key of a person who signed in

@@ -15,8 +15,7 @@ from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import Field, File, FormParser, parse_options_header
 
 from app.api.bodies import MAX_UPLOAD_BYTES, parse_json
-from app.api.option_names import names_of
-from app.api.options import check_names, refuse_conflicts
+from app.api.options import check_names, names_of, refuse_conflicts
 from app.api.problems import invalid_request
 from app.errors import FacegateError, Invalid, Malformed, TooLarge
 from app.services.common.fields import Options

@@ -11,10 +11,20 @@ import scipy
 from typing_extensions import TypedDict
 
 from app.errors import Invalid
-from app.evaluation.configuration import Configuration
-from app.evaluation.dataset import Dataset
-from app.evaluation.protocol import FOLDS, Attempts, cross_validate, identified, joined, probe_labels
-from app.evaluation.report import Rates, Report, percent, rates_of, report_card
+from app.evaluation.configuration import Configuration, Dataset
+from app.evaluation.report import (
+    FOLDS,
+    Attempts,
+    Rates,
+    Report,
+    cross_validate,
+    identified,
+    joined,
+    percent,
+    probe_labels,
+    rates_of,
+    report_card,
+)
 from app.recognition.arrays import Labels
 from app.recognition.method import About, Limit, describe_params
 from app.recognition.methods import MethodDescription, describe

@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 
 from app.evaluation.auto import Comparison, Contest
 from app.evaluation.groups import GroupResult
-from app.evaluation.protocol import Attempts
+from app.evaluation.report import Attempts
 
 MAX_RANK = 20
 BINS = 40

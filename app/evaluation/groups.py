@@ -10,8 +10,7 @@ import numpy as np
 
 from app.csv_text import HEADER_WITHIN_LINES, BadCsv, csv_lines
 from app.errors import Invalid
-from app.evaluation.protocol import Attempts
-from app.evaluation.report import Rates, rates_of
+from app.evaluation.report import Attempts, Rates, rates_of
 from app.recognition.arrays import Labels
 
 MAX_VALUES = 20  # a column with more holds names or numbers, not groups

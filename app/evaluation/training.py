@@ -4,8 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from app.evaluation.auto import AutoParams, Comparison, Progress, compare, refusals, shortlist
-from app.evaluation.configuration import Configuration
-from app.evaluation.dataset import Dataset
+from app.evaluation.configuration import Configuration, Dataset
 from app.evaluation.report import Report
 from app.recognition.arrays import Labels
 from app.recognition.method import parse_params

@@ -5,7 +5,7 @@ from typing import Any
 from typing_extensions import TypedDict
 
 from app.errors import Invalid
-from app.recognition import collaborative, discriminant, regression, template
+from app.recognition import collaborative, regression, template
 from app.recognition.method import Method, ParamDescription, describe_params
 
 _ALL: list[Method[Any]] = [
@@ -14,8 +14,8 @@ _ALL: list[Method[Any]] = [
     regression.PLSR,
     regression.KPCR,
     regression.KPLSR,
-    discriminant.LDA,
-    discriminant.GDA,
+    regression.LDA,
+    regression.GDA,
     collaborative.CRC,
     collaborative.PCRC,
     collaborative.MSPCRC,

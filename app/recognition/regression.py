@@ -1,4 +1,5 @@
 """Regression on one-hot responses (Štruc, Mihelič, Gajšek and Pavešić): PCR, PLSR and their kernel forms.
+The paper compares them with Fisherfaces (LDA) and its kernel form (GDA), which are here too.
 
 The response to a face z is zB, with one number for each person. The score is the cosine between two responses
 (equation 3), which depends only on BB'. So a solver returns a factor F with FF' = BB' instead of B. It has at most one
@@ -141,4 +142,52 @@ KPLSR = Method(
     load=load_kernel,
     limits=KERNEL_LIMITS,
     response_rule=True,
+)
+
+
+@dataclass(frozen=True)
+class DiscriminantParams(VectorParams):
+    components: Annotated[
+        int | None, About("Discriminant directions to keep; if null all, which is under one a person.", 1, 4000)
+    ] = None
+    shrinkage: Annotated[
+        float, About("Added to the within-person scatter, in mean eigenvalues, to make it invertible.", 1e-6, 100)
+    ] = 0.1
+
+
+@dataclass(frozen=True)
+class KernelDiscriminantParams(KernelParams, DiscriminantParams):
+    pass
+
+
+def fisher_directions(gallery: Principal, params: DiscriminantParams) -> tuple[Matrix, dict[str, Any]]:
+    """Return the (rank, k) directions w that maximise w'S_b w / w'S_w w, and the model's details.
+
+    S_b is the scatter between people and S_w the scatter within a person; each w has w'S_w w = 1. The same directions
+    maximise S_b against the total scatter, which is diagonal in principal coordinates.
+    """
+    whitening = 1 / np.sqrt(gallery.scatter + params.shrinkage * gallery.scatter.mean())
+    means = gallery.sums / np.sqrt(gallery.photo_counts)[:, None] * whitening
+    between, directions = spectrum(means.T @ means)  # each a share of the total, so below one
+    directions = (whitening[:, None] * directions / np.sqrt(1 - between))[:, : params.components]
+    return directions, {"components": directions.shape[1]}
+
+
+LDA = Method(
+    name="lda",
+    summary="Regularised Fisherfaces; needs two photos of everyone.",
+    params=DiscriminantParams,
+    fit=partial(fit_linear, fisher_directions),
+    load=load_linear,
+    limits=LINEAR_LIMITS,
+    min_photos_each=2,
+)
+GDA = Method(
+    name="gda",
+    summary="Generalised (kernel) discriminant analysis; needs two photos of everyone.",
+    params=KernelDiscriminantParams,
+    fit=partial(fit_kernel, fisher_directions),
+    load=load_kernel,
+    limits=KERNEL_LIMITS,
+    min_photos_each=2,
 )

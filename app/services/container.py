@@ -17,29 +17,26 @@ from app.services.auth.rate_limits import RateLimits
 from app.services.auth.replies import Replies
 from app.services.common.background import Loop, stop_loops
 from app.services.common.disk import Disk
-from app.services.common.metrics import Metrics
 from app.services.common.workers import ONLY_WORKER, Worker
 from app.services.gallery.examinations import Examinations
+from app.services.gallery.figures import LivenessLog, ScoreSpread
 from app.services.gallery.galleries import CLASSIC_NOTICE, Galleries
-from app.services.gallery.liveness_counts import LivenessLog
-from app.services.gallery.score_spread import ScoreSpread
 from app.services.housekeeping import Housekeeping
 from app.services.identify.identification import Identification
 from app.services.models.registry import Registry
 from app.services.people.enrolment import Enrolment
 from app.services.people.erasure import Erasure
-from app.services.people.learned import LearnedFaces
-from app.services.people.learning import Learning
+from app.services.people.learning import LearnedFaces, Learning
 from app.services.people.photos import Photos
 from app.services.people.subjects import Subjects
 from app.services.search.cache import Cache
 from app.services.state import standby
 from app.services.state.gallery import ensure_default_gallery
 from app.services.state.hooks import Hooks
-from app.services.state.metrics import StateMetrics
+from app.services.state.metrics import Metrics, StateMetrics
 from app.services.state.networks import pipelines_for
 from app.services.work.jobs import Jobs
-from app.services.work.runner import JobRunner
+from app.services.work.leases import JobRunner
 from app.settings import Settings
 from app.storage.migrate import setup_transaction
 from app.storage.opening import open_database

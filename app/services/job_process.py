@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 
 from app import logs
 from app.errors import Conflict, FacegateError
-from app.services.gallery.examining import examine
+from app.services.gallery.examinations import examine
 from app.services.gallery.reextraction import reextract
 from app.services.models.training import train_and_register
 from app.services.search.cache import Cache

@@ -13,19 +13,23 @@ from app.services.activity import audit
 from app.services.activity.event_types import CountDetails, RestoreDetails
 from app.services.auth.keys import Keys, NewKey
 from app.services.common.callers import SERVICE, Caller
-from app.services.people.restoring import barred_people, kept_tables, note_lost, retire_lax_models, serving_models
+from app.services.people.restoring import (
+    Difference,
+    Standing,
+    barred_people,
+    has_held,
+    kept_tables,
+    load_standing,
+    narrow,
+    note_lost,
+    read_standing,
+    retire_lax_models,
+    save_standing,
+    serving_models,
+)
 from app.services.state import standby
 from app.services.state.hooks import Hooks
 from app.services.state.restrictions import Kept
-from app.services.state.standing import (
-    Difference,
-    Standing,
-    has_held,
-    load_standing,
-    narrow,
-    read_standing,
-    save_standing,
-)
 from app.settings import Settings
 from app.storage import backup, encryption, ledger, scrubbing
 from app.storage.cipher import Cipher

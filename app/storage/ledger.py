@@ -47,7 +47,7 @@ _BATCH = 5000
 _IS_RENAME = ledger.c.kind == "subject.renamed"
 _TABLES = {"gallery": "galleries", "subject": "subjects", "photo": "photos", "key": "keys"}
 
-# Only a ledger file has rows here: see `app.services.state.standing`.
+# Only a ledger file has rows here: see `app.services.people.restoring`.
 standings = Table("standings", metadata, Column("name", Text, primary_key=True), Column("data", Sealed, nullable=False))
 
 

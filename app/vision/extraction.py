@@ -12,8 +12,7 @@ from app.vision import quality, search
 from app.vision.face import VECTOR_SIZE, Box, Face, Flaw, LiveTest, PipelineName, Timings, timed
 from app.vision.features import grey_crop
 from app.vision.imaging.geometry import Detection, Pixels
-from app.vision.imaging.picture import Picture
-from app.vision.imaging.portrait import Portrait, cut_portrait, framed_face
+from app.vision.imaging.picture import Picture, Portrait, cut_portrait, framed_face
 
 MAX_FACES = 20
 FACES_COMPARED = 4  # at enrolment, to find whether one of them is clearly the main one

@@ -10,8 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.vision.imaging.geometry import Detection
-from app.vision.imaging.picture import Picture
-from app.vision.imaging.portrait import Portrait
+from app.vision.imaging.picture import Picture, Portrait
 
 PipelineName = str  # "neural", "classic", or the name of a network that the operator added
 Timings = dict[str, float]  # seconds spent, by stage

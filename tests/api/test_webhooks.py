@@ -133,7 +133,7 @@ def test_a_forbidden_address_is_refused_when_it_is_set_and_when_it_is_used(tmp_p
     with machines(tmp_path, lambda: None) as make, Receiver() as receiver:
         machine = make()
         hook = machine.webhooks.create(SERVICE, NewWebhook(url=receiver.url))
-        monkeypatch.setattr("app.services.common.addresses._is_forbidden", lambda _address: True)
+        monkeypatch.setattr("app.services.common.outgoing._is_forbidden", lambda _address: True)
         for url, code in ((f"{receiver.url}/2", "forbidden_address"), ("ftp://127.0.0.1/", "invalid_url")):
             with pytest.raises(Invalid) as creating:
                 machine.webhooks.create(SERVICE, NewWebhook(url=url))

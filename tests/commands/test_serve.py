@@ -6,7 +6,7 @@ import stat
 import httpx
 import pytest
 
-from app.commands.processor import require_modern_processor
+from app.commands.serve import require_modern_processor
 from app.errors import FacegateError
 from app.settings import Settings
 from app.storage.opening import open_database

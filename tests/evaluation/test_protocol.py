@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from app.evaluation.configuration import Configuration
 from app.evaluation.findings import cmc, histogram, trade_off
-from app.evaluation.protocol import ATTEMPT, cross_validate, identified, joined, split
+from app.evaluation.report import ATTEMPT, cross_validate, identified, joined, split
 from tests.recognition.galleries import dataset, labels_for, photos
 
 

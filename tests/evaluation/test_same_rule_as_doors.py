@@ -7,12 +7,11 @@ import numpy as np
 import pytest
 
 from app.evaluation.configuration import Configuration
-from app.evaluation.protocol import attempt, identified, split
+from app.evaluation.report import attempt, identified, split
 from app.recognition.decision import template_of, unit
 from app.services.identify.matching import read_among_all
-from app.services.search.cache import View
+from app.services.search.cache import LoadedModel, View
 from app.services.search.index import Index
-from app.services.search.loaded_model import LoadedModel
 from app.vision.face import Box, Face
 from tests.recognition.galleries import dataset
 

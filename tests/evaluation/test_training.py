@@ -11,8 +11,7 @@ from app.errors import Invalid
 from app.evaluation.auto import Comparison, Trial, choose, describe_with_auto, warning_about
 from app.evaluation.configuration import Configuration
 from app.evaluation.findings import RATES
-from app.evaluation.protocol import ATTEMPT
-from app.evaluation.report import Report, rate, report_card
+from app.evaluation.report import ATTEMPT, Report, rate, report_card
 from app.evaluation.training import Recipe, check, train
 from app.recognition.method import Limit
 from app.recognition.methods import METHODS

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from app.evaluation.dataset import Dataset
+from app.evaluation.configuration import Dataset
 from app.recognition.decision import Prior, unit
 
 PRIOR = Prior(np.zeros(128, np.float32), mean=0.08, sd=0.11, floor=0.3)

@@ -8,8 +8,7 @@ import scipy
 
 from app.errors import Invalid
 from app.evaluation.configuration import Configuration
-from app.recognition.collaborative import SCALES, scale_weights
-from app.recognition.patches import Grid
+from app.recognition.collaborative import SCALES, Grid, scale_weights
 from app.recognition.pixels import resized
 from tests.recognition.galleries import labels_for, photos
 

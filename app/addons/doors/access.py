@@ -12,11 +12,10 @@ from app.addons.doors.doors import all_doors
 from app.addons.doors.rules import Factor
 from app.addons.doors.settings import Door, Policy
 from app.clock import now
+from app.csv_text import BOM, csv_text
 from app.services.common.callers import Caller
-from app.services.common.decisions import Reason
-from app.services.common.fields import Record
+from app.services.common.fields import Reason, Record
 from app.services.common.paging import Page, Paging
-from app.services.common.spreadsheet import BOM, csv_lines
 from app.services.state.gallery import Gallery, find_gallery
 from app.services.state.standby import on_standby
 from app.services.state.subject import ALL_SUBJECTS, SubjectRow, find_subject, status_of
@@ -96,9 +95,9 @@ class AccessChecks:
 
     def people_as_csv(self, caller: Caller, door: Door) -> Iterator[str]:
         passers = (passer for _, passer in self._passers(caller, door, 0))
-        yield BOM + csv_lines([list(Passer.model_fields)])
+        yield BOM + csv_text([list(Passer.model_fields)])
         while batch := list(islice(passers, BATCH)):
-            yield csv_lines([[_cell(value) for _, value in passer] for passer in batch])
+            yield csv_text([[_cell(value) for _, value in passer] for passer in batch])
 
     def status(self, door: Door) -> DoorStatus:
         policy = door.policy

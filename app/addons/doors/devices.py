@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import httpx
 
 from app.errors import Invalid
-from app.services.common import addresses
-from app.services.common.addresses import MASK
+from app.services.common import outgoing
+from app.services.common.outgoing import MASK
 
 # Some cameras take the password in the path, as in /user=admin_password=secret_channel=1.
 _PASSWORD_IN_PATH = re.compile(r"((?:pass(?:word|wd)?|pwd)=)[^&#]+", re.IGNORECASE)
@@ -36,7 +36,7 @@ def check_address(url: str, field: str) -> None:
     if MASK in url:
         raise secret_needed(field)
     try:
-        addresses.permitted_addresses(httpx.URL(url))
+        outgoing.permitted_addresses(httpx.URL(url))
     except Invalid as refusal:
         detail = f"{field}: link-local, multicast and cloud metadata addresses are not allowed."
         raise Invalid(refusal.code, detail) from None
@@ -48,7 +48,7 @@ def secret_needed(field: str) -> Invalid:
 
 def masked(url: str) -> str:
     """`url` with each secret replaced by `MASK`."""
-    return _PASSWORD_IN_PATH.sub(rf"\1{MASK}", addresses.masked(url))
+    return _PASSWORD_IN_PATH.sub(rf"\1{MASK}", outgoing.masked(url))
 
 
 def host_only(url: str) -> str:

@@ -10,21 +10,19 @@ from pydantic import TypeAdapter
 from sqlalchemy import Connection, Select, delete, exc, insert, select, update
 
 from app.addons.doors.cameras.health import CameraHealth, camera_health, forget_health
-from app.addons.doors.cameras.settings import Camera
 from app.addons.doors.devices import host_only
 from app.addons.doors.events import FieldsDetails
 from app.addons.doors.panels.health import LineHealth, forget_line, line_health
 from app.addons.doors.panels.settings import OsdpDevice, Side
 from app.addons.doors.relays import MqttRelay, Relay
 from app.addons.doors.rules import EVERYONE
-from app.addons.doors.settings import Door, DoorChange, NewDoor, Policy
+from app.addons.doors.settings import Camera, Door, DoorChange, NewDoor, Policy
 from app.addons.doors.tables import doors
 from app.clock import now
 from app.errors import Conflict, Forbidden, Invalid
 from app.services.activity import audit
 from app.services.common.callers import SERVICE, Caller
-from app.services.common.decisions import LivenessMode
-from app.services.common.fields import Record, Tagged, etag_of
+from app.services.common.fields import LivenessMode, Record, Tagged, etag_of
 from app.services.common.paging import Page, Paging, page
 from app.services.people.listing import group_sizes
 from app.services.state.credentials import door_not_found

@@ -25,8 +25,7 @@ from app.services.activity.event_types import TriedDetails
 from app.services.activity.pictures import keep_picture
 from app.services.common.background import logging_failures
 from app.services.common.callers import SERVICE, Caller
-from app.services.common.decisions import Reason
-from app.services.common.fields import Line, Options, Rotation
+from app.services.common.fields import Line, Options, Reason, Rotation
 from app.services.identify.deciding import Decider, Finding, GalleryRebuilt, Search
 from app.services.identify.presence import Evidence
 from app.services.state.networks import serving_pipeline

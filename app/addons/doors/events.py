@@ -12,7 +12,7 @@ from app.clock import now
 from app.services.activity import audit
 from app.services.activity.event_types import NoDetails
 from app.services.common.callers import SERVICE
-from app.services.common.decisions import Reason
+from app.services.common.fields import Reason
 from app.services.state.gallery import Gallery
 from app.storage.tables import events
 from app.vision.liveness import LivenessResult

@@ -24,9 +24,9 @@ from app.services.common import outgoing
 from app.services.common.background import logging_failures
 from app.services.common.callers import SERVICE, Caller
 from app.services.common.fields import Record
-from app.services.common.metrics import Metrics
 from app.services.common.outgoing import Failure
 from app.services.state.gallery import find_gallery
+from app.services.state.metrics import Metrics
 from app.services.state.standby import on_standby
 from app.services.state.subject import EntryRow
 from app.storage.database import Database

@@ -10,8 +10,8 @@ from pydantic import AfterValidator, Field, model_validator
 from app.addons.doors import devices
 from app.addons.doors.panels.settings import OsdpDevice
 from app.services.common import outgoing
-from app.services.common.addresses import MASK
 from app.services.common.fields import Input, written_as
+from app.services.common.outgoing import MASK
 
 _MAX_REPLY_BYTES = 16 * 1024
 _PLAIN_HEADERS = ("accept", "content-type")  # any other may hold a secret

@@ -6,7 +6,7 @@ from typing import Any, get_args
 
 from app.addons.doors.rules import EVERYONE, Rule
 from app.addons.doors.tables import doors
-from app.services.common.decisions import LivenessMode
+from app.services.common.fields import LivenessMode
 from app.services.state.restrictions import Kept, Stricter, Values, both, either, later, narrowed, strictest
 from app.storage.bulk import sealed_columns
 

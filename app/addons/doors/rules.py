@@ -7,8 +7,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
-from app.services.common.decisions import Reason
-from app.services.common.fields import Input, Line, TimeZone, written_as
+from app.services.common.fields import Input, Line, Reason, TimeZone, written_as
 from app.services.state.subject import EntryRow, Status, SubjectRow, status_of
 
 Day = Literal["mon", "tue", "wed", "thu", "fri", "sat", "sun"]

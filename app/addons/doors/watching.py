@@ -9,11 +9,10 @@ from app.addons.doors.cameras.frames import START_SECONDS, Frame
 from app.addons.doors.cameras.health import ADVICE, HEARTBEAT_SECONDS, CameraHealth, camera_health, note_reading
 from app.addons.doors.cameras.inspection import first_frame, marked_jpeg
 from app.addons.doors.cameras.reader import Health, Reader
-from app.addons.doors.cameras.settings import Camera
 from app.addons.doors.cameras.watch import DoorWatch, Turns
 from app.addons.doors.doors import Doors
 from app.addons.doors.entry import AttemptOptions, DoorAnswer, Entry
-from app.addons.doors.settings import Door
+from app.addons.doors.settings import Camera, Door
 from app.errors import Conflict, Unavailable
 from app.services.common.background import Loop, stop_loops
 from app.services.common.callers import Caller

@@ -8,8 +8,7 @@ from fastapi import Body, Depends, Query, Request, Response
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from app.addons.dropins import shapes
-from app.addons.dropins.gallery_photos import Collection, LabelledPhoto
-from app.addons.dropins.merging import Merging
+from app.addons.dropins.gallery_photos import Collection, LabelledPhoto, Merging
 from app.addons.dropins.shapes import corners, name_and_score
 from app.api import uploads
 from app.api.dialects import DialectRoute, Json, dialect_router

@@ -20,7 +20,7 @@ from app.services.state.gallery import Gallery, find_gallery, lock_gallery
 from app.services.state.networks import serving_pipeline
 from app.services.state.subject import find_subject
 from app.vision.face import Flaw
-from app.vision.imaging.portrait import Portrait
+from app.vision.imaging.picture import Portrait
 from app.vision.liveness import LivenessResult
 
 APPROVAL_TIME = timedelta(days=14)

@@ -20,7 +20,7 @@ from app.services.people.subjects import Consent, Subject, SubjectChange, change
 from app.services.state.gallery import find_gallery, lock_gallery
 from app.services.state.subject import find_subject
 from app.storage.tables import subjects
-from app.vision.imaging.portrait import Portrait
+from app.vision.imaging.picture import Portrait
 
 
 class Invitation(Record):

@@ -23,9 +23,9 @@ from app.api.openapi import PHOTO_BODY
 from app.api.routes.common import JPEG, Id, InGallery, guarded_router
 from app.api.upload_queue import PhotoBody
 from app.api.uploads import unpack
+from app.csv_text import BOM, csv_text
 from app.errors import Conflict
 from app.services.common.paging import Page
-from app.services.common.spreadsheet import BOM, csv_lines
 from app.services.people.enrolment import Enrolled
 
 CONSOLE = Path(__file__).parent / "console"
@@ -47,7 +47,7 @@ def invite_many(
     """A link for each of many people, for a mail merge."""
     links = Issuing(services.database).invite(caller, gallery, new.subjects, new, _own_url(request))
     rows = [[getattr(link, column) for column in CSV_COLUMNS] for link in links]
-    return Response(BOM + csv_lines([CSV_COLUMNS, *rows]), media_type="text/csv")
+    return Response(BOM + csv_text([CSV_COLUMNS, *rows]), media_type="text/csv")
 
 
 @router.post("/doors/{name}/invitations", status_code=201)

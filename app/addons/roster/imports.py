@@ -10,7 +10,7 @@ from typing import Any
 from app.addons.roster.cells import DATED, local_zone
 from app.addons.roster.opening import SIGNATURES, files_in, is_workbook, open_zip, roster_in
 from app.addons.roster.photo_names import Joined, join_photos, photo_not_found
-from app.addons.roster.planning import Plan, plan
+from app.addons.roster.planning import Plan, plan, write_plan
 from app.addons.roster.reading import read_people
 from app.addons.roster.shapes import (
     Details,
@@ -25,7 +25,6 @@ from app.addons.roster.shapes import (
 )
 from app.addons.roster.steps import Rules
 from app.addons.roster.table import parse_table
-from app.addons.roster.writing import write_plan
 from app.clock import now
 from app.errors import Conflict, Invalid, Unavailable
 from app.services.common.callers import Caller

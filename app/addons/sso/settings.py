@@ -10,8 +10,7 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from app.errors import FacegateError
 from app.services.auth.keys import NewKey
-from app.services.common.decisions import LivenessMode
-from app.services.common.fields import GalleryName, Groups, Input
+from app.services.common.fields import GalleryName, Groups, Input, LivenessMode
 
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 

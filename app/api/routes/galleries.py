@@ -11,9 +11,8 @@ from app.api.routes.common import Wait, guarded_router, wait_for
 from app.services.common.fields import GalleryName, Moment
 from app.services.common.paging import Page, Paging
 from app.services.gallery.examinations import Examination
+from app.services.gallery.figures import LivenessCounts, Spread
 from app.services.gallery.galleries import GalleryChange, GalleryRecord, NewGallery, PipelineRecord
-from app.services.gallery.liveness_counts import LivenessCounts
-from app.services.gallery.score_spread import Spread
 from app.services.work.jobs import Job
 
 router = guarded_router("Galleries")

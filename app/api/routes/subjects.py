@@ -8,7 +8,7 @@ from app.api.guard import Admin, Enroller, Facegate, Finder, Privacy
 from app.api.routes.common import JPEG, Id, InGallery, guarded_router
 from app.services.common.fields import GalleryName, SubjectId
 from app.services.common.paging import Page
-from app.services.people.learned import LearnedFace
+from app.services.people.learning import LearnedFace
 from app.services.people.listing import Group, InOneGallery, SubjectQuery
 from app.services.people.photos import Export, Photo
 from app.services.people.subjects import NewSubject, NewVisit, Subject, SubjectChange

@@ -18,9 +18,9 @@ from app.services.activity.audit import OTHER_LIFETIME
 from app.services.activity.events import ALL_EVENTS, to_event
 from app.services.activity.webhooks import Failure, change_webhook
 from app.services.common import outgoing
-from app.services.common.addresses import parse_url
 from app.services.common.background import lease, logging_failures
 from app.services.common.callers import SERVICE
+from app.services.common.outgoing import parse_url
 from app.services.state.standby import on_standby
 from app.storage.cipher import Cipher
 from app.storage.database import Database

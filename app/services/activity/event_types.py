@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, NotRequired
 from pydantic import AfterValidator, Field
 from typing_extensions import TypedDict
 
-from app.services.common.decisions import Decision, LivenessMode, Reason
+from app.services.common.fields import Decision, LivenessMode, Reason
 from app.vision.liveness import LivenessResult
 
 

@@ -12,15 +12,25 @@ from zoneinfo import ZoneInfo
 from pydantic import Field, ValidationInfo, field_validator
 from sqlalchemy import ColumnElement, Connection, Select, exists, false, func, null, or_, select, true
 
+from app.csv_text import BOM, csv_text
 from app.errors import Invalid, NotFound
 from app.services.activity.audit import hears, purge_events
 from app.services.activity.event_types import WantedType
 from app.services.activity.following import Position
 from app.services.common.callers import Caller
-from app.services.common.decisions import Decision, Reason
-from app.services.common.fields import DoorName, GalleryName, Moment, Options, Record, RowId, SubjectId, TimeZone
+from app.services.common.fields import (
+    Decision,
+    DoorName,
+    GalleryName,
+    Moment,
+    Options,
+    Reason,
+    Record,
+    RowId,
+    SubjectId,
+    TimeZone,
+)
 from app.services.common.paging import Page, Paging, page
-from app.services.common.spreadsheet import BOM, csv_lines
 from app.storage.cipher import Cipher
 from app.storage.database import Database
 from app.storage.tables import changes, events, galleries, pictures, subjects
@@ -202,9 +212,9 @@ class Events:
         return seen_by(caller, to_event(row, self.database.cipher))
 
     def _csv_from(self, batch: Page[Event], caller: Caller, query: EventQuery) -> Iterator[str]:
-        yield BOM + csv_lines([Event.model_fields])
+        yield BOM + csv_text([Event.model_fields])
         while True:
-            yield csv_lines((event.model_dump().values() for event in batch.items), ZoneInfo(query.timezone))
+            yield csv_text((event.model_dump().values() for event in batch.items), ZoneInfo(query.timezone))
             if batch.next_cursor is None:
                 return
             batch = self.page(caller, query.model_copy(update={"cursor": batch.next_cursor}))

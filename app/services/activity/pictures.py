@@ -19,7 +19,7 @@ from app.storage.cipher import Cipher
 from app.storage.database import Database
 from app.storage.tables import galleries, pictures, subjects
 from app.vision.face import Face
-from app.vision.imaging.portrait import cut_portrait
+from app.vision.imaging.picture import cut_portrait
 
 
 def keep_picture(

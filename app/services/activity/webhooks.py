@@ -14,9 +14,9 @@ from app.clock import now
 from app.errors import Conflict, Invalid, NotFound
 from app.services.activity import audit
 from app.services.activity.event_types import SHORT_LIVED, WantedType, WebhookDetails
-from app.services.common.addresses import masked, parse_url, permitted_addresses, refuse_masked
 from app.services.common.callers import DEFAULT_GALLERY, Caller
 from app.services.common.fields import DoorName, GalleryName, Input, Record, Tagged, etag_of
+from app.services.common.outgoing import masked, parse_url, permitted_addresses, refuse_masked
 from app.services.common.paging import Page, Paging, page
 from app.services.state.credentials import Overlap, lock_binding
 from app.services.state.gallery import Gallery, covers, find_gallery

@@ -19,8 +19,7 @@ from app.errors import Conflict, FacegateError, Invalid, NotFound, Unauthenticat
 from app.services.activity import audit
 from app.services.activity.event_types import KeyDetails
 from app.services.common.callers import SERVICE, Caller, Right, Role, rights_of
-from app.services.common.decisions import LivenessMode
-from app.services.common.fields import DoorName, GalleryName, Groups, Input, Line, Moment, Tagged, etag_of
+from app.services.common.fields import DoorName, GalleryName, Groups, Input, Line, LivenessMode, Moment, Tagged, etag_of
 from app.services.common.paging import Page, Paging, page
 from app.services.state.credentials import Overlap, lock_binding
 from app.services.state.gallery import Gallery, covers, find_gallery

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from app.errors import Forbidden, Stale
-from app.services.common.decisions import LivenessMode
+from app.services.common.fields import LivenessMode
 
 Role = Literal["identify", "enroll", "viewer", "guard", "privacy", "scim", "admin"]
 Right = Literal["status", "identify", "enroll", "find", "privacy", "log", "doors", "operate", "scim", "admin"]

@@ -1,11 +1,11 @@
-"""The types of the values that callers send, with their checks."""
+"""The types of the values that callers send and get, with their checks."""
 
 import hashlib
 import json
 import re
 import unicodedata
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, GetPydanticSchema
@@ -136,3 +136,26 @@ TimeZone = Annotated[str, Field(max_length=64), AfterValidator(_time_zone)]
 Groups = Annotated[list[Line], Field(max_length=100), AfterValidator(lambda names: list(dict.fromkeys(names)))]
 Rotation = Annotated[int, AfterValidator(_quarter_turn), Field(json_schema_extra={"enum": [0, 90, 180, 270]})]
 TargetFpir = Annotated[float, Field(ge=MIN_TARGET_FPIR, le=MAX_TARGET_FPIR)]
+
+
+Decision = Literal["match", "unknown", "denied", "low_quality", "no_face", "spoof"]
+LivenessMode = Literal["off", "observe", "enforce"]  # least strict first
+Reason = Literal[  # why a door refuses
+    "unknown",
+    "spoof",
+    "not_checkable",
+    "low_quality",
+    "suspended",
+    "out_of_date",
+    "no_consent",
+    "not_in_group",
+    "outside_hours",
+    "badge_required",
+    "badge_mismatch",
+    "unknown_badge",
+    "ambiguous_badge",
+    "no_face",
+    "not_enrolled",
+    "standby",
+    "locked_down",
+]

@@ -17,7 +17,7 @@ from app.services.work.jobs import UNFINISHED
 from app.storage.database import Database
 from app.storage.tables import galleries, jobs, photos, subjects
 from app.vision.face import Face, Pipeline
-from app.vision.imaging.portrait import Portrait
+from app.vision.imaging.picture import Portrait
 from app.vision.networks.registry import Population, population
 
 MAX_PEOPLE = 3000

@@ -1,20 +1,30 @@
-"""Asking for an examination of a gallery, and reading its findings."""
+"""Examining a gallery: asking for it, the job, and its findings."""
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import groupby
+from statistics import median
 from typing import Any, get_args
 
-from sqlalchemy import Connection, exists, select
+import numpy as np
+from sqlalchemy import Connection, delete, exists, func, insert, select
 
+from app.clock import now
 from app.errors import NotFound
+from app.recognition.decision import Vectors, centred, unit
 from app.services.common.callers import Caller
 from app.services.common.fields import Record
-from app.services.gallery.risks import Kind
+from app.services.gallery.risks import EXHAUSTIVE_LIMIT, Kind, Risk, Rows, close_pairs, crowds, neighbours_of
+from app.services.search.cache import Cache, View
 from app.services.state.gallery import Gallery, find_gallery, lock_gallery
+from app.services.state.templates import has_face
 from app.services.work.jobs import Job, submit
+from app.services.work.leases import Lease
+from app.storage.cipher import Cipher
+from app.storage.codec import unpack_vectors
 from app.storage.database import Database
-from app.storage.tables import events, findings, jobs, subjects
+from app.storage.tables import events, extractions, findings, jobs, photos, subjects, templates
 
 ADVICE: dict[Kind, str] = {
     "duplicate": "Probably one person under two ids. Compare the photos, and erase the id that is not needed.",
@@ -103,3 +113,111 @@ def _findings(connection: Connection, gallery: Gallery) -> list[Finding]:
             details = {"similarity": first.similarity, "image_id": first.photo_id, "advice": ADVICE[first.kind]}
             found.append(Finding(kind=first.kind, subjects=named, **details))
     return sorted(found, key=lambda finding: get_args(Kind).index(finding.kind))
+
+
+MAX_OF_A_KIND = 200
+MAX_OF_A_CROWD = 50
+BATCH = 10_000
+VISITS_WITHIN = timedelta(days=30)
+LEAST_VISITS = 3  # refused or narrow ones, before a person is listed
+REFUSED_SHARE = 0.2
+NARROW_SDS = 0.45  # a match this near its threshold, in standard deviations of strangers' scores: 0.05 on SFace
+
+
+def examine(lease: Lease, cache: Cache) -> None:
+    """Replace the stored findings of the leased job's gallery. The job's result counts them, and names nobody."""
+    cipher = lease.database.cipher
+    lease.report(0, "Reading the gallery")
+    with lease.database.read() as connection:
+        view = cache.view(connection, lease.job().gallery)
+        last_event = connection.scalar(select(func.max(events.c.id)))
+        subject_ids, vectors = _templates(connection, cipher, view)
+        risks = [*_unlike_photos(connection, cipher, view), *_without_face(connection, view.gallery)]
+        risks += _struggling(connection, view)
+    if len(subject_ids):
+        neighbours = neighbours_of(vectors, lambda done: lease.report(done, "Comparing people"))
+        risks += close_pairs(subject_ids, neighbours, view.index.strangers(), view.threshold)
+        risks += crowds(subject_ids, vectors, neighbours, view.index.crowd_detector())
+    with lease.write() as (connection, gallery):
+        _store(connection, gallery, risks)
+        result = {
+            "revision": view.gallery.revision,
+            "last_event": last_event,
+            "threshold": view.threshold,
+            "exhaustive": len(subject_ids) <= EXHAUSTIVE_LIMIT,
+            "counts": Counter(risk.kind for risk in risks),
+        }
+        lease.succeed(connection, result)
+
+
+def _templates(connection: Connection, cipher: Cipher, view: View) -> tuple[Rows, Vectors]:
+    """Everyone's subject id and centred template."""
+    theirs = select(templates.c.subject_id, templates.c.vector).where(templates.c.vector.is_not(None))
+    theirs = theirs.filter_by(gallery_id=view.gallery.id, pipeline=view.pipeline).order_by(templates.c.subject_id)
+    subject_ids, vectors = [], [np.zeros((0, len(view.index.prior.centre)), np.float32)]
+    for rows in connection.execute(theirs).partitions(BATCH):
+        subject_ids += [row.subject_id for row in rows]
+        vectors.append(centred(unpack_vectors(cipher, (row.vector for row in rows)), view.index.prior))
+    return np.array(subject_ids, np.int64), np.concatenate(vectors)
+
+
+def _unlike_photos(connection: Connection, cipher: Cipher, view: View) -> list[Risk]:
+    """Each person's photo that is furthest from their others, if it would not be verified against them."""
+    faces = select(photos.c.id, extractions.c.vector).join(extractions).where(extractions.c.pipeline == view.pipeline)
+    with_several = select(photos.c.subject_id).join(subjects).where(subjects.c.gallery_id == view.gallery.id)
+    risks, prior, least = [], view.index.prior, view.verify_threshold
+    for subject_id in connection.scalars(with_several.group_by(photos.c.subject_id).having(func.count() > 1)).all():
+        rows = connection.execute(faces.where(photos.c.subject_id == subject_id).order_by(photos.c.id.desc())).all()
+        if len(rows) > 1:
+            vectors = unpack_vectors(cipher, (row.vector for row in rows))
+            scores = (centred(vectors, prior) * centred(unit(vectors.sum(axis=0) - vectors), prior)).sum(axis=1)
+            worst = int(np.argmin(scores.round(5)))  # of two photos, the newer
+            if scores[worst] < least:
+                risks.append(Risk("unlike_photo", [subject_id], float(scores[worst]), rows[worst].id))
+    return sorted(risks, key=lambda risk: risk.similarity or 0)
+
+
+def _without_face(connection: Connection, gallery: Gallery) -> list[Risk]:
+    faceless = select(subjects.c.id).where(subjects.c.gallery_id == gallery.id, ~has_face(gallery))
+    return [Risk("no_face", [subject_id]) for subject_id in connection.scalars(faceless.order_by(subjects.c.id))]
+
+
+def _struggling(connection: Connection, view: View) -> list[Risk]:
+    """Who, since their newest photo, is often refused with their own badge or id, or mostly matches only just."""
+    enrolled_at = select(func.max(photos.c.created_at)).where(photos.c.subject_id == events.c.subject_id)
+    visits = select(events.c.subject_id, events.c.similarity, events.c.threshold).where(
+        events.c.gallery == view.gallery.name,
+        events.c.time > now() - VISITS_WITHIN,
+        events.c.time > enrolled_at.scalar_subquery(),
+        events.c.similarity.is_not(None),
+        events.c.type != "photo.tried",
+    )
+    by_person = defaultdict(list)
+    for subject_id, similarity, threshold in connection.execute(visits):
+        by_person[subject_id].append((similarity, similarity - threshold))
+    risks = []
+    for subject_id, theirs in by_person.items():
+        refused = [similarity for similarity, lead in theirs if lead < 0]
+        narrow = [similarity for similarity, lead in theirs if 0 <= lead < NARROW_SDS * view.index.prior.sd]
+        if len(refused) >= max(LEAST_VISITS, REFUSED_SHARE * len(theirs)):
+            risks.append(Risk("often_refused", [subject_id], median(refused)))
+        elif len(narrow) >= max(LEAST_VISITS, (len(theirs) - len(refused)) / 2):
+            risks.append(Risk("barely_matched", [subject_id], median(narrow)))
+    return sorted(risks, key=lambda risk: risk.similarity or 0)
+
+
+def _store(connection: Connection, gallery: Gallery, risks: list[Risk]) -> None:
+    """Store the first risks of each kind, leaving out people and photos that were erased meanwhile."""
+    rows, seen = [], Counter[str]()
+    for number, risk in enumerate(risks):
+        seen[risk.kind] += 1
+        if seen[risk.kind] <= MAX_OF_A_KIND:
+            row = {"number": number, "kind": risk.kind, "photo_id": risk.photo_id, "similarity": risk.similarity}
+            rows += [row | {"gallery_id": gallery.id, "subject_id": each} for each in risk.subject_ids[:MAX_OF_A_CROWD]]
+    people = set(
+        connection.scalars(select(subjects.c.id).where(subjects.c.id.in_({row["subject_id"] for row in rows})))
+    )
+    kept = {None, *connection.scalars(select(photos.c.id).where(photos.c.id.in_({row["photo_id"] for row in rows})))}
+    connection.execute(delete(findings).where(findings.c.gallery_id == gallery.id))
+    if rows := [row for row in rows if row["subject_id"] in people and row["photo_id"] in kept]:
+        connection.execute(insert(findings), rows)

@@ -11,11 +11,10 @@ from sqlalchemy import Connection, exc, func, select
 from app.errors import Conflict, FacegateError, Invalid, NotFound
 from app.services.activity import audit
 from app.services.common.callers import SERVICE, Caller
-from app.services.common.decisions import LivenessMode
-from app.services.common.fields import GalleryName, Input, Record, Tagged, TargetFpir
+from app.services.common.fields import GalleryName, Input, LivenessMode, Record, Tagged, TargetFpir
 from app.services.common.paging import Page, Paging, page
+from app.services.gallery.figures import response_threshold
 from app.services.gallery.reextraction import record_pipeline_change
-from app.services.gallery.score_spread import response_threshold
 from app.services.search.cache import Cache, View
 from app.services.state.gallery import (
     Gallery,

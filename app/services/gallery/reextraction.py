@@ -17,7 +17,7 @@ from app.storage import scrubbing
 from app.storage.cipher import Cipher
 from app.storage.tables import extractions, galleries, learned_faces, photos, subjects, templates
 from app.vision.face import Face, PipelineName
-from app.vision.imaging.portrait import Portrait
+from app.vision.imaging.picture import Portrait
 from app.vision.networks.pipelines import Pipelines
 
 BATCH = 32

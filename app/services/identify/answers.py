@@ -5,10 +5,9 @@ from typing import Any
 
 from pydantic import Field
 
-from app.services.common.decisions import Decision
-from app.services.common.fields import GalleryName, Line, Options, Record, Rotation, RowId, SubjectId, is_none
+from app.services.common.fields import Decision, GalleryName, Line, Options, Record, Rotation, RowId, SubjectId, is_none
 from app.services.identify.deciding import Finding
-from app.services.search.loaded_model import LoadedModel
+from app.services.search.cache import LoadedModel
 from app.vision.face import Box, Face, Flaw
 from app.vision.liveness import LivenessResult
 

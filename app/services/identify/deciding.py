@@ -20,13 +20,12 @@ from sqlalchemy import Connection
 from app.errors import TooLarge
 from app.recognition.decision import template_of
 from app.services.common.callers import Caller
-from app.services.common.decisions import Decision, LivenessMode
-from app.services.common.metrics import Metrics
+from app.services.common.fields import Decision, LivenessMode
 from app.services.identify.matching import Reading, Verdict, is_near_threshold, judge, read_among_all, read_as_one
 from app.services.identify.presence import Evidence, Refusal, weigh
 from app.services.models.registry import find_model, model_erased
-from app.services.search.cache import Cache, View
-from app.services.search.loaded_model import LoadedModel, load_model
+from app.services.search.cache import Cache, LoadedModel, View, load_model
+from app.services.state.metrics import Metrics
 from app.services.state.networks import serving_pipeline
 from app.services.state.subject import EntryRow, badge_holder, entry_rows, status_of, subject_or_none
 from app.storage.database import Database

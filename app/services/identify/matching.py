@@ -5,13 +5,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from app.recognition.acceptance import OUT_OF_REACH, AcceptanceRule, Ruling, in_crowd
 from app.recognition.crowding import crowd_threshold
 from app.recognition.decision import centred
-from app.services.common.decisions import Decision
-from app.services.search.cache import View
+from app.recognition.recogniser import OUT_OF_REACH, AcceptanceRule, Ruling, in_crowd
+from app.services.common.fields import Decision
+from app.services.search.cache import LoadedModel, View, rank
 from app.services.search.index import Neighbour
-from app.services.search.loaded_model import LoadedModel, rank
 from app.vision.face import Face
 
 NEIGHBOURS = 32  # only this many of the closest people can be a rival, or be nominated by their template

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 
 from app.recognition.decision import centred
-from app.services.common.decisions import LivenessMode
+from app.services.common.fields import LivenessMode
 from app.services.search.cache import View
 from app.vision.face import Face, Flaw, Timings, timed
 from app.vision.liveness import INCONCLUSIVE, Liveness, LivenessChecker

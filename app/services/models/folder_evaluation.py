@@ -8,11 +8,10 @@ import numpy as np
 
 from app.errors import FacegateError, Invalid
 from app.evaluation.auto import Progress, compare
-from app.evaluation.configuration import Configuration
-from app.evaluation.dataset import Dataset
+from app.evaluation.configuration import Configuration, Dataset
 from app.evaluation.findings import Findings, Skipped, results_of
 from app.evaluation.groups import Group, parse_groups, results_by_group
-from app.services.search.loaded_model import features_of
+from app.services.search.cache import features_of
 from app.services.state.networks import as_prior
 from app.vision.face import Face, Pipeline
 from app.vision.networks.registry import population

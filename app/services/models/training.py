@@ -6,7 +6,7 @@ import numpy as np
 from sqlalchemy import Connection, exists, insert, select
 
 from app.errors import Conflict
-from app.evaluation.dataset import Dataset, Rows
+from app.evaluation.configuration import Dataset, Rows
 from app.evaluation.report import Rates, clearly_worse
 from app.evaluation.training import Recipe, Trained, check, train
 from app.recognition.arrays import Samples
@@ -14,7 +14,7 @@ from app.services.activity import audit
 from app.services.activity.event_types import TrainedDetails
 from app.services.common.callers import SERVICE
 from app.services.models.registry import activate, find_model
-from app.services.search.loaded_model import features_of
+from app.services.search.cache import features_of
 from app.services.state.gallery import Gallery, find_gallery, set_gallery
 from app.services.state.networks import as_prior, population_of
 from app.services.work.leases import Lease, LeasedJob

@@ -40,7 +40,7 @@ from app.storage.cipher import Cipher
 from app.storage.database import Database
 from app.storage.tables import photos, subjects
 from app.vision.face import Box, Face, Pipeline
-from app.vision.imaging.portrait import Portrait
+from app.vision.imaging.picture import Portrait
 from app.vision.networks.pipelines import Pipelines
 
 MAX_PHOTOS_A_REQUEST = 32

@@ -20,7 +20,7 @@ from app.services.common.callers import Caller
 from app.services.common.fields import Record
 from app.services.common.paging import Page, page
 from app.services.people.erasure import photo_not_found
-from app.services.people.learned import LearnedExport, export_learned, learned_pictures
+from app.services.people.learning import LearnedExport, export_learned, learned_pictures
 from app.services.people.listing import InOneGallery
 from app.services.people.subjects import Subject, read_subject
 from app.services.state.gallery import find_gallery

@@ -8,20 +8,60 @@ from dataclasses import dataclass, replace
 from functools import partial
 from time import monotonic
 
+import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import Connection, exc, select, tuple_
 
 from app.errors import FacegateError, Unavailable
-from app.recognition.decision import MIN_TARGET_FPIR
+from app.recognition.arrays import Samples
+from app.recognition.decision import MIN_TARGET_FPIR, Vectors
+from app.recognition.recogniser import Recogniser
 from app.services.search.index import Index
-from app.services.search.loaded_model import LoadedModel, load_model
 from app.services.state.gallery import ALL_GALLERIES, Gallery, find_gallery
 from app.services.state.networks import as_prior, population_of
 from app.storage import patience
-from app.storage.codec import unpack_vectors
+from app.storage.cipher import Cipher
+from app.storage.codec import unpack_artefact, unpack_vectors
 from app.storage.database import Database
-from app.storage.tables import erasures, templates
+from app.storage.tables import artefacts, erasures, models, templates
 from app.vision.face import PipelineName
+from app.vision.features import gabor
 from app.vision.networks.pipelines import Pipelines
+
+
+@dataclass(frozen=True)
+class LoadedModel:
+    id: int
+    method: str
+    revision: int  # of the gallery it saw
+    recogniser: Recogniser | None  # None when the gallery's own templates are the model
+
+
+def load_model(connection: Connection, cipher: Cipher, gallery: Gallery, model_id: int) -> LoadedModel | None:
+    """None if the gallery has no such model, or its artefact was erased."""
+    row = connection.execute(
+        select(models.c.method, models.c.revision, artefacts.c.format, artefacts.c.data)
+        .join(artefacts)
+        .where(models.c.id == model_id, models.c.gallery_id == gallery.id)
+    ).first()
+    if row is None:
+        return None
+    arrays = unpack_artefact(cipher, row.format, row.data)
+    return LoadedModel(model_id, row.method, row.revision, Recogniser.from_arrays(arrays) if arrays else None)
+
+
+def features_of(crops: NDArray[np.uint8], features: str) -> Samples:
+    """The "gabor" or "pixels" features of (photos, height, width) crops."""
+    return gabor(crops) if features == "gabor" else crops
+
+
+def rank(recogniser: Recogniser, probe: Vectors, crop: NDArray[np.uint8], count: int) -> list[tuple[int, float]]:
+    """The best (subject id, the method's own score) pairs. A score that is not finite is left out."""
+    samples = probe[None] if recogniser.features == "embedding" else features_of(crop[None], recogniser.features)
+    scores = recogniser.scores(samples)[0]
+    best = np.argsort(-scores, kind="stable")[:count]
+    return [(int(recogniser.people[column]), float(scores[column])) for column in best if np.isfinite(scores[column])]
+
 
 BATCH = 10_000
 RETRY_SECONDS = 10

@@ -9,8 +9,7 @@ from sqlalchemy import ColumnElement, Connection, bindparam, insert, select, tru
 
 from app.errors import NotFound
 from app.services.common.callers import DEFAULT_GALLERY
-from app.services.common.decisions import LivenessMode
-from app.services.common.fields import etag_of
+from app.services.common.fields import LivenessMode, etag_of
 from app.storage.tables import active_models, galleries, jobs, networks
 from app.vision.face import PipelineName
 from app.vision.networks.registry import BUILT_IN, population

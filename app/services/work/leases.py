@@ -1,9 +1,15 @@
-"""A lease is the right to run one job. It ends unless it is renewed, and only its holder can commit the result."""
+"""Running a job: its lease, which ends unless it is renewed, and its own low-priority process."""
 
+import logging
+import os
 import secrets
+import subprocess
+import sys
+import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from time import monotonic
 from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, select, update
@@ -12,10 +18,11 @@ from app.clock import now
 from app.errors import FacegateError, NotFound
 from app.services.activity import audit
 from app.services.activity.event_types import JobDetails
-from app.services.common.background import is_free, lease
+from app.services.common.background import Loop, is_free, lease
 from app.services.common.callers import SERVICE
 from app.services.state.gallery import Gallery, lock_gallery
 from app.services.work.jobs import ALL_JOBS, UNFINISHED, Kind
+from app.settings import ONE_THREAD_EACH, Settings
 from app.storage.database import Database
 from app.storage.tables import jobs
 
@@ -123,3 +130,52 @@ def claim(database: Database, seconds: float) -> Lease | None:
     taken = taken.values(status="running", lease=token, attempts=jobs.c.attempts + 1)
     with database.write() as connection:
         return Lease(database, job_id, token) if connection.execute(taken).rowcount else None
+
+
+MAX_ATTEMPTS = 3
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class JobRunner:
+    database: Database
+    settings: Settings
+    stopping: threading.Event
+
+    def loop(self) -> Loop:
+        return Loop("Job runner", self._run_waiting, 0.1, self.stopping)
+
+    def _run_waiting(self) -> None:
+        while not self.stopping.is_set() and (lease := claim(self.database, self.settings.job_lease_seconds)):
+            with suppress(LeaseLost):
+                if lease.job().attempts > MAX_ATTEMPTS:
+                    detail = f"The job's process died {MAX_ATTEMPTS} times, perhaps for lack of memory."
+                    lease.fail(FacegateError("job_crashed", detail))
+                else:
+                    self._run(lease)
+
+    def _run(self, lease: Lease) -> None:
+        log.info("Job started", extra={"fields": {"job_id": lease.job_id}})
+        command = [sys.executable, "-P", "-m", "app.services.job_process", str(lease.job_id), lease.token]
+        environment = os.environ | self.settings.as_environment() | ONE_THREAD_EACH
+        # The child exits when this pipe closes, so it cannot outlive a killed server. Ctrl-C is for us alone.
+        with subprocess.Popen(command, env=environment, stdin=subprocess.PIPE, process_group=0) as process:
+            try:
+                if hasattr(os, "setpriority"):
+                    os.setpriority(os.PRIO_PROCESS, process.pid, 10)  # doors come first
+                self._keep_alive(lease, process)
+            finally:
+                process.kill()
+        log.info("Job ended", extra={"fields": {"job_id": lease.job_id, "exit_code": process.returncode}})
+        if self.stopping.is_set():
+            lease.release()
+        else:
+            lease.renew(0)  # if the job is still ours, its process died: let the next attempt start
+
+    def _keep_alive(self, lease: Lease, process: subprocess.Popen[bytes]) -> None:
+        seconds, renewed = self.settings.job_lease_seconds, monotonic()
+        while process.poll() is None and not self.stopping.wait(0.05):
+            if monotonic() - renewed > seconds / 3:
+                lease.renew(seconds)
+                renewed = monotonic()

@@ -15,7 +15,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from app.errors import FacegateError, Invalid
 from app.vision.imaging import avif, depth, limits
 from app.vision.imaging.geometry import Pixels
-from app.vision.imaging.memory import refusing_without_memory, release_freed_memory
+from app.vision.imaging.limits import refusing_without_memory, release_freed_memory
 
 _LARGE_PIXELS = 2_500_000
 _one_large_decode = threading.RLock()

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from app.vision.face import Flaw
 from app.vision.imaging.geometry import Detection, Pixels, apply, invert, similarity
-from app.vision.imaging.memory import release_freed_memory
+from app.vision.imaging.limits import release_freed_memory
 from app.vision.imaging.picture import Picture
 from app.vision.networks.runtimes import Network, Tensor
 from app.vision.quality import UNCLEAR_FACE

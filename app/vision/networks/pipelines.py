@@ -10,11 +10,10 @@ from typing import Literal
 from app.clock import back_off
 from app.errors import Unavailable
 from app.vision.face import LiveTest, Pipeline, PipelineName
-from app.vision.imaging.memory import release_freed_memory, stop_heap_hoarding
+from app.vision.imaging.limits import release_freed_memory, stop_heap_hoarding
 from app.vision.liveness import LivenessChecker
 from app.vision.networks import minifasnet, weights
-from app.vision.networks.added import AddedNetworks, Stamp, stamp_of
-from app.vision.networks.registry import BUILT_IN, Loader
+from app.vision.networks.registry import BUILT_IN, AddedNetworks, Loader, Stamp, stamp_of
 
 log = logging.getLogger(__name__)
 

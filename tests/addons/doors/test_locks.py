@@ -139,7 +139,7 @@ def test_a_slow_name_lookup_neither_blocks_nor_fires_late(monkeypatch):
 
 
 def test_the_address_is_checked_again_when_the_relay_fires(monkeypatch):
-    monkeypatch.setattr("app.services.common.addresses._is_forbidden", lambda _address: True)
+    monkeypatch.setattr("app.services.common.outgoing._is_forbidden", lambda _address: True)
     with Relay() as relay:
         assert fire(relay.settings) == "forbidden_address"
     assert relay.requests == 0

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from app.addons.dropins import merging
+from app.addons.dropins import gallery_photos
 from app.errors import Conflict
 from app.services.common.callers import SERVICE
 from app.services.container import Services
@@ -84,13 +84,13 @@ def test_another_replica_catches_up(services):
 
     first, second = services
     assert who(second) == "old"
-    merging.Merging(first.database, first.erasure).merge(SERVICE, "old", "new")
+    gallery_photos.Merging(first.database, first.erasure).merge(SERVICE, "old", "new")
     assert who(second) == "new"
 
 
 def test_a_merge_past_the_photo_limit_changes_nothing(services, monkeypatch):
     first, _ = services
-    monkeypatch.setattr(merging, "MAX_PHOTOS_A_SUBJECT", 1)
+    monkeypatch.setattr(gallery_photos, "MAX_PHOTOS_A_SUBJECT", 1)
     with pytest.raises(Conflict, match="at most 1 photos"):
-        merging.Merging(first.database, first.erasure).merge(SERVICE, "old", "new")
+        gallery_photos.Merging(first.database, first.erasure).merge(SERVICE, "old", "new")
     assert [first.subjects.get(SERVICE, None, subject).photos for subject in ("old", "new")] == [1, 1]

@@ -11,7 +11,7 @@ import httpx
 import numpy as np
 import pytest
 
-from app.addons.invitations.addon import ADDON
+from app.addons.invitations import ADDON
 from app.clock import now
 from app.settings import Settings
 from app.storage.opening import open_database

@@ -6,7 +6,7 @@ import zlib
 import pytest
 from sqlalchemy import delete, update
 
-from app.addons.roster import imports, writing
+from app.addons.roster import imports, planning
 from app.addons.roster.imports import Imports
 from app.addons.roster.shapes import Details, PlanOptions
 from app.errors import StorageFull
@@ -375,8 +375,8 @@ def test_a_full_disk_part_way_says_what_was_written(services, monkeypatch):
             raise disk_full()
         return insert(connection, caller, gallery, new)
 
-    insert = writing.insert_subject
-    monkeypatch.setattr(writing, "insert_subject", insert_until_full)
+    insert = planning.insert_subject
+    monkeypatch.setattr(planning, "insert_subject", insert_until_full)
     with pytest.raises(StorageFull, match="after 100 records, which stay written") as refusal:
         Imports(services).of_people(SERVICE, [Details(id=f"p{each}") for each in range(101)], PlanOptions())
     assert "nothing" not in refusal.value.detail
@@ -384,7 +384,7 @@ def test_a_full_disk_part_way_says_what_was_written(services, monkeypatch):
 
 
 def test_any_deal_of_badges_ends_as_previewed(services, monkeypatch):
-    monkeypatch.setattr("app.addons.roster.writing.PEOPLE_A_TRANSACTION", 2)
+    monkeypatch.setattr("app.addons.roster.planning.PEOPLE_A_TRANSACTION", 2)
     rng, held = random.Random(14), {}
     for deal in range(40):
         listed = rng.sample(range(8 + deal // 4), 8)

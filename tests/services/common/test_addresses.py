@@ -3,7 +3,7 @@
 import pytest
 
 from app.errors import Invalid
-from app.services.common.addresses import parse_url, permitted_addresses
+from app.services.common.outgoing import parse_url, permitted_addresses
 
 
 @pytest.mark.parametrize(

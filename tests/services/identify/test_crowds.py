@@ -12,9 +12,8 @@ from app.evaluation.configuration import Configuration
 from app.recognition.crowding import CrowdDetector
 from app.recognition.decision import MIN_TARGET_FPIR, unit
 from app.services.identify.matching import is_near_threshold, judge, read_among_all, read_as_one
-from app.services.search.cache import View
+from app.services.search.cache import LoadedModel, View
 from app.services.search.index import Index
-from app.services.search.loaded_model import LoadedModel
 from app.vision.face import Box, Face
 from tests.recognition.galleries import PRIOR, crowd, seen_again
 

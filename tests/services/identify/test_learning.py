@@ -17,12 +17,12 @@ from app.services.gallery.galleries import GalleryChange
 from app.services.identify import presence
 from app.services.identify.answers import IdentifyOptions, VerifyOptions
 from app.services.people.enrolment import EnrolOptions
-from app.services.people.learned import purge_learned
+from app.services.people.learning import purge_learned
 from app.services.people.subjects import SubjectChange
 from app.settings import Settings
 from app.storage.tables import learned_faces
 from app.vision.face import Box, Face
-from app.vision.imaging.portrait import Portrait
+from app.vision.imaging.picture import Portrait
 from app.vision.liveness import Liveness
 from app.vision.networks.registry import population
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from app.recognition.decision import Prior
 from app.services.identify.matching import judge, read_among_all
+from app.services.search.cache import LoadedModel
 from app.services.search.index import Index
-from app.services.search.loaded_model import LoadedModel
 from app.vision.face import Box, Face, Flaw
 
 TRAINED_AT = 5

@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import insert, select
 
-from app.addons.dropins.merging import Merging
+from app.addons.dropins.gallery_photos import Merging
 from app.clock import now
 from app.services import maintenance
 from app.services.common.callers import SERVICE

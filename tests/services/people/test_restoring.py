@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sqlalchemy import select
 
 from app.addons import installed
-from app.addons.dropins.merging import Merging
+from app.addons.dropins.gallery_photos import Merging
 from app.errors import Invalid, Unauthenticated
 from app.services import maintenance
 from app.services.activity.events import EventQuery

@@ -19,7 +19,7 @@ def camera(
     from pydantic import ValidationError
 
     from app.addons.doors.cameras.inspection import examine
-    from app.addons.doors.cameras.settings import Camera
+    from app.addons.doors.settings import Camera
 
     try:
         settings = Camera(url=url, fingerprint=fingerprint)

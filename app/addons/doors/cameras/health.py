@@ -10,8 +10,7 @@ from sqlalchemy import Column, Connection, Integer, Table, Text, delete, insert,
 from typing_extensions import TypedDict
 
 from app.addons.doors.cameras.reader import Health
-from app.addons.doors.cameras.settings import HOW_TO_INSTALL
-from app.addons.doors.settings import Door
+from app.addons.doors.settings import HOW_TO_INSTALL, Door
 from app.addons.doors.tables import doors
 from app.clock import now
 from app.services.activity import audit

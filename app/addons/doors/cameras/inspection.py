@@ -10,8 +10,8 @@ from PIL import Image, ImageDraw
 from app.addons.doors.cameras.frames import Frame
 from app.addons.doors.cameras.health import ADVICE
 from app.addons.doors.cameras.reader import Health, Reader
-from app.addons.doors.cameras.settings import Camera
 from app.addons.doors.cameras.tracking import MAX_FACES, counts
+from app.addons.doors.settings import Camera
 from app.vision.face import Pipeline
 from app.vision.liveness import is_grey
 

@@ -13,7 +13,7 @@ import httpx
 from app.addons.doors.cameras.frames import START_SECONDS, Frame, MotionGate, Source
 from app.addons.doors.cameras.http import HttpSource
 from app.addons.doors.cameras.rtsp import RtspSource
-from app.addons.doors.cameras.settings import Camera
+from app.addons.doors.settings import Camera
 from app.clock import back_off, now
 from app.services.common.background import Loop, logging_failures, stop_loops
 from app.services.common.outgoing import Failure

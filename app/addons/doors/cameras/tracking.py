@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from app.addons.doors.cameras.settings import Camera
+from app.addons.doors.settings import Camera
 from app.vision.face import Box, Face, Pipeline
 from app.vision.imaging.geometry import Detection
 from app.vision.imaging.picture import Picture, grey

@@ -17,10 +17,9 @@ from app.addons.doors.cameras.badges import BadgeRequest, BadgeRequests
 from app.addons.doors.cameras.frames import MotionGate
 from app.addons.doors.cameras.health import record_health
 from app.addons.doors.cameras.reader import IDLE_INTERVAL, Health, Reader
-from app.addons.doors.cameras.settings import Camera
 from app.addons.doors.cameras.tracking import faces_in_zone
 from app.addons.doors.entry import DoorAnswer, Entry
-from app.addons.doors.settings import Door
+from app.addons.doors.settings import Camera, Door
 from app.clock import now
 from app.services.common.background import Loop, logging_failures
 from app.services.common.callers import SERVICE

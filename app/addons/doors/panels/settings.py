@@ -9,8 +9,8 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from app.addons.doors import devices
 from app.addons.doors.panels.cards import FORMATS, Format, FormatName
 from app.errors import Invalid
-from app.services.common.addresses import MASK
 from app.services.common.fields import Input
+from app.services.common.outgoing import MASK
 
 Side = Literal["relay", "reader"]  # towards a panel, or towards a card reader
 

@@ -4,7 +4,7 @@ import sys
 import pytest
 from pydantic import ValidationError
 
-from app.addons.doors.cameras.settings import Camera
+from app.addons.doors.settings import Camera
 from app.errors import Invalid
 
 URL = "rtsp://admin:hush@127.0.0.1/live?token=hush2&channel=1"
@@ -32,7 +32,7 @@ def test_a_bad_value_names_its_field(field, value):
 
 def test_a_forbidden_address_names_its_field(monkeypatch):
     Camera(url=URL).check()
-    monkeypatch.setattr("app.services.common.addresses._is_forbidden", lambda _address: True)
+    monkeypatch.setattr("app.services.common.outgoing._is_forbidden", lambda _address: True)
     with pytest.raises(Invalid, match=r"^camera\.url: "):
         Camera(url=URL).check()
 

@@ -18,7 +18,7 @@ import pytest
 from app.addons.doors.cameras import http, reader
 from app.addons.doors.cameras.inspection import first_frame
 from app.addons.doors.cameras.reader import Health, Reader
-from app.addons.doors.cameras.settings import Camera
+from app.addons.doors.settings import Camera
 from app.clock import now
 from tests.addons.doors.cameras.quirks import QuirkyCamera, as_srtp, interleaved, with_srtp_key
 from tests.cameras import HttpCamera, MediaMtx, Replay, RtspCamera, empty_scene, encoded
@@ -249,7 +249,7 @@ def test_nothing_leads_the_reader_to_another_address(scheme, reply, cause):
 def test_the_address_is_checked_at_each_connection(monkeypatch):
     with camera_of("stream", None, "") as camera, reading(camera.url) as source:
         await_health(source, ONLINE)
-        monkeypatch.setattr("app.services.common.addresses._is_forbidden", lambda _address: True)
+        monkeypatch.setattr("app.services.common.outgoing._is_forbidden", lambda _address: True)
         camera.fault = "drop"
         await_health(source, Health("forbidden_address"))
         assert first_cause(camera.url.replace("http", "rtsp")) == "forbidden_address"

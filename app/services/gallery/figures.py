@@ -1,15 +1,22 @@
-"""Histograms of a gallery's scores, which show an operator the effect of each target."""
+"""A gallery's own scores and liveness checks, which show an operator the effect of a setting before it is made."""
 
 from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import get_args
 
 import numpy as np
+from sqlalchemy import func, select
 
+from app.clock import now
 from app.recognition.decision import MAX_TARGET_FPIR, MIN_TARGET_FPIR, centred, unit
 from app.services.common.callers import Caller
-from app.services.common.fields import Record
+from app.services.common.fields import LivenessMode, Record
 from app.services.search.cache import Cache, View
+from app.services.state.gallery import find_gallery
 from app.services.state.templates import vectors_of
 from app.storage.database import Database
+from app.storage.tables import events
+from app.vision.liveness import LivenessResult
 
 EDGES = np.linspace(-1, 1, 101)
 TARGETS = [float(f"{target:.2g}") for target in np.geomspace(MIN_TARGET_FPIR, MAX_TARGET_FPIR, 51)]
@@ -72,3 +79,46 @@ def response_threshold(view: View, target_fpir: float) -> float | None:
     """The score that the active model needs at this target, if it decides by the response rule."""
     recogniser = view.model.recogniser if view.model else None
     return recogniser.response_threshold(target_fpir) if recogniser and recogniser.decision == "response" else None
+
+
+DEFAULT_PERIOD = timedelta(days=7)
+
+
+class LivenessCounts(Record):
+    mode: LivenessMode
+    since: datetime
+    live: int
+    spoof: int
+    not_checkable: int
+    """These three count every face that was checked."""
+    matches: int
+    """The checked faces that were let in."""
+    would_refuse: int
+    """The matches that `enforce` would have refused."""
+
+
+@dataclass(frozen=True)
+class LivenessLog:
+    database: Database
+
+    def counts(self, caller: Caller, name: str, since: datetime | None) -> LivenessCounts:
+        """Counted from the audit log. Dry runs are left out."""
+        since = since or now() - DEFAULT_PERIOD
+        with self.database.read() as connection:
+            gallery = find_gallery(connection, caller.gallery_for(name))
+            let_in = events.c.type.in_(["recognition.match", "door.granted"]).label("let_in")
+            recent = (events.c.gallery == gallery.name) & (events.c.time >= max(since, gallery.created_at))
+            checks = select(let_in, events.c.details["liveness"].as_string().label("result"))
+            faces = checks.where(recent, ~events.c.type.startswith("gallery.")).subquery()
+            rows = connection.execute(select(*faces.c, func.count().label("faces")).group_by(*faces.c)).all()
+        by_result = {
+            result: sum(row.faces for row in rows if row.result == result) for result in get_args(LivenessResult)
+        }
+        matches = [row for row in rows if row.let_in and row.result]
+        return LivenessCounts(
+            mode=gallery.liveness,
+            since=since,
+            **by_result,
+            matches=sum(row.faces for row in matches),
+            would_refuse=sum(row.faces for row in matches if row.result != "live"),
+        )
