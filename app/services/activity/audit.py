@@ -12,7 +12,6 @@ from pydantic_core import to_jsonable_python
 from sqlalchemy import Connection, bindparam, delete, insert, or_, select
 
 from app.clock import now
-from app.services.activity import audit
 from app.services.activity.event_types import SHORT_LIVED, PurgeDetails
 from app.services.common.callers import SERVICE, Caller
 from app.services.state.gallery import ALL_GALLERIES, Gallery
@@ -149,4 +148,4 @@ def record_purge(
     existing: dict[str | None, Gallery] = {row.name: Gallery(**row._asdict()) for row in connection.execute(named)}
     for name, count in counts.items():
         details = PurgeDetails(what=what, count=count, before=before.isoformat())
-        audit.record(connection, SERVICE, "log.purged", existing.get(name), details=details)
+        record(connection, SERVICE, "log.purged", existing.get(name), details=details)
