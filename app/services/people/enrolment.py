@@ -158,7 +158,7 @@ class Enrolment:
             with self.database.read() as connection:
                 gallery = find_gallery(connection, name)
                 stored = _stored_photos(connection, _enrollable(connection, caller, gallery, options.subject, options))
-            pipeline = self._pipeline_of(gallery)
+            pipeline = serving_pipeline(self.pipelines, gallery)
             new = {digest: image for digest, image in zip(digests, images, strict=True) if digest not in stored}
             extracted = {digest: self._extract(pipeline, image, options) for digest, image in new.items()}
             with self.database.write() as connection:
@@ -178,7 +178,7 @@ class Enrolment:
     def examine(self, gallery_name: str, image: bytes) -> Candidate:
         """Check a photo by itself as `enrol` would, and store nothing. An unusable one is raised."""
         with self.database.read() as connection:
-            pipeline = self._pipeline_of(find_gallery(connection, gallery_name))
+            pipeline = serving_pipeline(self.pipelines, find_gallery(connection, gallery_name))
         if isinstance(extracted := self._extract(pipeline, image, EnrolOptions()), FacegateError):
             raise extracted
         return Candidate(*extracted, hashlib.sha256(image).hexdigest(), pipeline.name)
@@ -197,7 +197,7 @@ class Enrolment:
     def recall(self, gallery_name: str, portrait: Portrait, digest: str) -> Candidate:
         """A candidate from its portrait, on the pipeline that the gallery has now."""
         with self.database.read() as connection:
-            pipeline = self._pipeline_of(find_gallery(connection, gallery_name))
+            pipeline = serving_pipeline(self.pipelines, find_gallery(connection, gallery_name))
         if (face := pipeline.reextract(portrait)) is None:
             raise Invalid("no_face", "The gallery's pipeline finds no face in this photo. Ask for a new one.")
         return Candidate(face, portrait, digest, pipeline.name)
@@ -229,9 +229,6 @@ class Enrolment:
         person = _enrollable(connection, caller, view.gallery, external_id, options)
         stored = _stored_photos(connection, person)
         return _Change(connection, self.database.cipher, caller, view, external_id, person, options, stored)
-
-    def _pipeline_of(self, gallery: Gallery) -> Pipeline:
-        return serving_pipeline(self.pipelines, gallery, gallery.pipeline or self.pipelines.preferred)
 
     def _extract(self, pipeline: Pipeline, image: bytes, options: EnrolOptions) -> Extracted:
         def extract() -> Extracted:

@@ -21,9 +21,12 @@ def pipelines_for(settings: Settings) -> Pipelines:
     return Pipelines(settings.weights_dir, settings.download_dir, settings.runtime, settings.added_networks_dir)
 
 
-def serving_pipeline(pipelines: Pipelines, gallery: Gallery, name: PipelineName) -> Pipeline:
-    """The gallery's pipeline, `name`. Raises `Unavailable` if its file is missing or has changed."""
-    return _unchanged(pipelines.get(name), gallery.network_sha256)
+def serving_pipeline(pipelines: Pipelines, gallery: Gallery, name: PipelineName | None = None) -> Pipeline:
+    """The gallery's pipeline. Raises `Unavailable` if its file is missing or has changed.
+
+    Until the gallery is pinned, that is the best one now. Beside a cache's view, give the view's `name` to match it.
+    """
+    return _unchanged(pipelines.get(name or gallery.pipeline or pipelines.preferred), gallery.network_sha256)
 
 
 def usable_pipeline(connection: Connection, pipelines: Pipelines, name: PipelineName) -> Pipeline:
