@@ -24,7 +24,8 @@ from app.storage.tables import galleries
 
 class DoorHooks(Hooks):
     def gallery_of_door(self, connection: Connection, door: str) -> str | None:
-        name: str | None = connection.scalar(select(galleries.c.name).join(tables.doors).filter_by(name=door))
+        found = select(galleries.c.name).join(tables.doors).where(tables.doors.c.name == door)
+        name: str | None = connection.scalar(found)
         return name
 
     def before_deleting(self, connection: Connection, gallery: Gallery) -> None:
