@@ -14,6 +14,7 @@ from hypothesis import settings
 from tests.postgres import Cluster
 from tests.servers import Server
 from tests.shared_data import shared, skip_if_quick
+from tests.shortcuts import remembering_results
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -56,6 +57,12 @@ def pytest_terminal_summary(terminalreporter):
         terminalreporter.write_line(f"{tests} skipped: {reason.removeprefix('Skipped: ')}")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def remembered_results(tmp_path_factory):
+    with remembering_results(tmp_path_factory.mktemp("results")):
+        yield
+
+
 @pytest.fixture(scope="session")
 def postgres():
     with Cluster() as cluster:
@@ -64,12 +71,12 @@ def postgres():
 
 @pytest.fixture(scope="session", params=["sqlite", "postgres"])
 def new_database(request):
-    """Makes the `database_url` setting for an empty database of each kind."""
+    """Makes the `database_url` setting for a new database of each kind. See `Cluster.new_database`."""
     skip_if_quick()
     return request.getfixturevalue("postgres").new_database if request.param == "postgres" else _no_url
 
 
-def _no_url():
+def _no_url(empty=False):
     return None
 
 

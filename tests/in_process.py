@@ -9,6 +9,7 @@ from app.services.identify.answers import IdentifyOptions
 from app.services.people.enrolment import EnrolOptions
 from app.services.people.subjects import SubjectChange
 from app.settings import Settings
+from tests.shortcuts import copying_the_schema
 
 
 class Machine(Services):
@@ -30,9 +31,9 @@ class Machine(Services):
 
 @contextmanager
 def machines(folder, new_database):
-    """Gives a function that makes a `Machine`, by default with an empty database of its own."""
+    """Gives a function that makes a `Machine`, by default with a new database of its own."""
     numbers = count()
-    with ExitStack() as stack:
+    with copying_the_schema(), ExitStack() as stack:
 
         def make(**settings):
             if "database_url" not in settings:

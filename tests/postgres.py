@@ -6,12 +6,15 @@ import shutil
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 
 import psutil
 import psycopg
 
+from app.storage.database import Database, parse_url
+from app.storage.migrate import migrate
 from tests.shared_data import missing, skip_if_quick
 
 
@@ -67,11 +70,21 @@ class Cluster:
                 with suppress(psutil.NoSuchProcess):
                     process.resume()
 
-    def new_database(self, options=""):
+    def new_database(self, options="", empty=False):
+        """The URL of a copy of a migrated database. One that is `empty`, or has `options`, has no tables."""
+        if not (options or empty):
+            options = f"TEMPLATE {self._migrated}"
         name, server = f"test_{secrets.token_hex(6)}", f"postgresql://facegate@127.0.0.1:{self.port}"
         with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name} {options}")
         return f"{server}/{name}"
+
+    @cached_property
+    def _migrated(self):
+        url = parse_url(self.new_database(empty=True))
+        with closing(Database(url)) as database:
+            migrate(database)
+        return url.database
 
     def _run(self, program, *arguments):
         command = [self._binaries / program, "--pgdata", self.folder, *arguments]

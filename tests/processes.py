@@ -19,6 +19,11 @@ from pathlib import Path
 
 _AT_START = set(os.environ)  # importing Facegate may add others
 _NUMBER = struct.Struct("i")
+# Facegate imports these only when it first needs them.
+_LIBRARIES = (
+    *("anyio._backends._asyncio", "av", "facegate_client", "faiss", "onnxruntime", "psycopg", "rich.progress"),
+    *("scipy.linalg", "scipy.optimize", "scipy.sparse", "scipy.special", "uvloop"),
+)
 
 
 @cache
@@ -38,11 +43,11 @@ def fork_server():
 class Fork:
     """As much of `subprocess.Popen` as the tests and the job runner use. It calls `module`'s `main`."""
 
-    def __init__(self, address, module, arguments, env, streams, constants=None, forks_jobs=True):
+    def __init__(self, address, module, arguments, env, streams, constants=None, forks_jobs=True, empty=False):
         self.args, self.returncode, self._polling = arguments, None, threading.Lock()
         self._channel = socket.socket(socket.AF_UNIX)
         self._channel.connect(address)
-        order = [module, list(arguments), dict(env), str(Path.cwd()), constants or {}, forks_jobs and address]
+        order = [module, list(arguments), dict(env), str(Path.cwd()), constants or {}, forks_jobs and address, empty]
         socket.send_fds(self._channel, [b"f"], streams)
         self._channel.sendall(pickle.dumps(order))
         self.pid = self._receive()
@@ -84,18 +89,26 @@ def serve():
     import tempfile
 
     import app
-    from app.storage.migrate import stored_tables
 
     gc.disable()
+    from app.storage.migrate import stored_tables
+    from tests import shortcuts
+
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # as Facegate does before it imports onnxruntime
     ours = (module.name for module in pkgutil.walk_packages(app.__path__, "app."))
-    for name in (*ours, "facegate_client", "psycopg", "rich.progress", "unittest.mock", "uvloop"):
+    for name in (*ours, *_LIBRARIES):
         with suppress(ImportError):  # an extra, or a runtime that this machine lacks
             importlib.import_module(name)
     stored_tables()
+    shortcuts.migrated_file()
     gc.freeze()
     gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
-    with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        shortcuts.remembering_results(folder),
+        socket.socket(socket.AF_UNIX) as listener,
+    ):
         listener.bind(f"{folder}/socket")
         listener.listen()
         print(listener.getsockname(), flush=True)
@@ -127,9 +140,11 @@ def _watch(channel):
     channel.sendall(_NUMBER.pack(os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])))
 
 
-def _run(module, arguments, env, folder, constants, address_for_jobs):
+def _run(module, arguments, env, folder, constants, address_for_jobs, empty):
     import traceback
     from unittest import mock
+
+    from tests.shortcuts import copying_the_schema
 
     try:
         os.chdir(folder)
@@ -137,6 +152,8 @@ def _run(module, arguments, env, folder, constants, address_for_jobs):
             os.environ.pop(name, None)
         os.environ.update(env)
         time.tzset()
+        if not empty:
+            copying_the_schema().start()
         if address_for_jobs:
             mock.patch("app.services.work.leases.subprocess", _JobForks(address_for_jobs)).start()
         for path, value in constants.items():

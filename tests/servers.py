@@ -48,10 +48,11 @@ class Server:
     """Keywords are settings, such as `database_url`; None unsets one. With no `weights_dir` it is classic only.
 
     Under pytest its processes are forks, which start sooner, unless `fresh` is set. In a fork, `constants` such as
-    {"app.api.idempotency.WAIT_SECONDS": 0.2} are replaced, to shorten a wait.
+    {"app.api.idempotency.WAIT_SECONDS": 0.2} are replaced, to shorten a wait. A fork's new SQLite database is a copy
+    of a migrated one, unless `empty` is set.
     """
 
-    def __init__(self, folder, fresh=False, constants=None, **settings):
+    def __init__(self, folder, fresh=False, constants=None, empty=False, **settings):
         skip_if_quick()
         self.folder = Path(folder)
         (self.folder / "no-weights").mkdir(parents=True, exist_ok=True)
@@ -60,7 +61,7 @@ class Server:
         self.settings |= settings
         self.environment = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         self.fresh = fresh or "PYTEST_VERSION" not in os.environ
-        self.constants = constants or {}
+        self.constants, self.empty = constants or {}, empty
         self.process = self.url = None
 
     def __enter__(self):
@@ -125,7 +126,7 @@ class Server:
         forks_jobs = "job_lease_seconds" not in self.settings  # such a test looks at the job's own process
         with Path(os.devnull).open() as stdin:
             streams = [each.fileno() for each in (stdin, stdout, stderr)]
-            return Fork(fork_server(), "app.cli", arguments, variables, streams, self.constants, forks_jobs)
+            return Fork(fork_server(), "app.cli", arguments, variables, streams, self.constants, forks_jobs, self.empty)
 
     def variables(self, **more):
         settings = (self.settings | more).items()
