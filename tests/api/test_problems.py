@@ -22,11 +22,14 @@ from tests.servers import expect
         ("subjects", {"id": "a", "groups": "staff"}, 'groups: send a list, as in ["one", "two"].'),
         ("subjects", {"id": "a", "active": "maybe"}, "active: send true or false."),
         ("subjects", {"id": "a", "valid_until": "soon"}, "valid_until: send a time with its zone, such as 2030-"),
+        ("subjects", {"id": "a", "valid_from": "1980-01-01T00:00:00+05:00"}, "valid_from: must lie between the years"),
+        ("subjects", {"id": "a", "valid_until": "9000-12-31T23:00:00-05:00"}, "valid_until: must lie between the"),
         ("galleries", {"name": "north wing"}, "name: send up to 64 letters, digits or . _ -, as in north-wing."),
         ("identify?max_faces=many", None, "max_faces: send a whole number, such as 3."),
     ],
 )
-def test_a_wrong_value_is_answered_in_our_own_words(site, path, sent, detail):
+def test_a_wrong_value_is_answered_in_our_own_words(sqlite_server, path, sent, detail):
+    site = sqlite_server.site()
     path, _, query = path.partition("?")
     response = site.post(f"/v1/{path}", json=sent, params=dict([query.split("=")]) if query else {})
     assert expect(response, 422, "invalid_request")["detail"].startswith(detail)

@@ -15,6 +15,7 @@ from app.recognition.decision import MAX_TARGET_FPIR, MIN_TARGET_FPIR
 
 MAX_DOCUMENT_BYTES = 16 * 1024
 MAX_DOCUMENT_DEPTH = 8
+_EARLIEST, _LATEST = datetime(1980, 1, 1, tzinfo=UTC), datetime(9001, 1, 1, tzinfo=UTC)
 
 # Controls, line breaks, direction overrides, surrogates, and the mark that text in another encoding leaves.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffd]")
@@ -88,7 +89,7 @@ def _subject_id(text: str) -> str:
 def _moment(moment: datetime) -> datetime:
     if moment.tzinfo is None:
         raise ValueError("needs a time and a time zone, as in 2030-01-31T18:00:00Z")
-    if not 1980 <= moment.year <= 9000:  # a small number, meant as days, would be read as seconds since 1970
+    if not _EARLIEST <= moment < _LATEST:  # a small number, meant as days, would be read as seconds since 1970
         raise ValueError("must lie between the years 1980 and 9000")
     return moment.astimezone(UTC)
 
