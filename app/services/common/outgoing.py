@@ -11,13 +11,17 @@ from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import cache
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 import httpx
 from pydantic import AfterValidator, Field
 
 from app.clock import now
 from app.errors import Invalid
+
+TIMEOUT_SECONDS = 5.0
+_MAX_CHALLENGE_BYTES = 64 * 1024
+_DISCARD_UNSENT = struct.pack("ii", 1, 0)  # SO_LINGER, on, for no time
 
 # Cloud metadata services that lie outside the link-local ranges.
 _METADATA = {ip_address("fd00:ec2::254"), ip_address("fd20:ce::254"), ip_address("100.100.100.200")}
@@ -71,11 +75,6 @@ def _is_forbidden(address: IPv4Address | IPv6Address) -> bool:
     return address.is_link_local or address.is_multicast or address.is_unspecified or address in _METADATA
 
 
-TIMEOUT_SECONDS = 5.0
-_MAX_CHALLENGE_BYTES = 64 * 1024
-_DISCARD_UNSENT = struct.pack("ii", 1, 0)  # SO_LINGER, on, for no time
-
-
 def _plain_fingerprint(text: str) -> str:
     digits = re.sub(r"^sha-?256( fingerprint)?[=:]|[\s:]", "", text.strip().lower())
     if not re.fullmatch(r"[0-9a-f]{64}", digits):
@@ -84,7 +83,6 @@ def _plain_fingerprint(text: str) -> str:
 
 
 Fingerprint = Annotated[str, Field(max_length=200), AfterValidator(_plain_fingerprint)]
-Cause = Literal["forbidden_address", "unreachable", "untrusted_certificate", "no_answer", "bad_answer", "too_late"]
 
 
 class Failure(Exception):
@@ -95,42 +93,21 @@ class Failure(Exception):
         self.cause, self.fingerprint = cause, fingerprint
 
 
-class _UnknownHost(Exception):
-    """The host's name does not resolve."""
-
-
-class _TooLate(Exception):
-    """The deadline passed before the request was sent."""
-
-
-class _Untrusted(ssl.SSLCertVerificationError):
-    fingerprint: str
-
-
 @contextmanager
 def failures() -> Iterator[None]:
     """Turn any error of a connection into a `Failure`. The error is dropped, since its text may hold the address."""
     try:
         yield
-    except (Invalid, _UnknownHost, _TooLate, OSError, httpx.HTTPError) as error:
-        if untrusted := _untrusted(error):
-            raise Failure("untrusted_certificate", getattr(untrusted, "fingerprint", None)) from None
-        raise Failure(next(cause for kinds, cause in _CAUSES if isinstance(error, kinds))) from None
-
-
-_CAUSES: list[tuple[tuple[type[Exception], ...], Cause]] = [
-    ((Invalid,), "forbidden_address"),
-    ((_TooLate,), "too_late"),
-    ((_UnknownHost, OSError, httpx.ConnectError, httpx.ConnectTimeout), "unreachable"),
-    ((httpx.TimeoutException,), "no_answer"),
-    ((httpx.HTTPError,), "bad_answer"),
-]
-
-
-def _untrusted(error: BaseException | None) -> BaseException | None:
-    while error is not None and not isinstance(error, ssl.SSLCertVerificationError):
-        error = error.__cause__ or error.__context__
-    return error
+    except Invalid:
+        raise Failure("forbidden_address") from None
+    except ssl.SSLCertVerificationError:
+        raise Failure("untrusted_certificate") from None
+    except (OSError, httpx.ConnectError, httpx.ConnectTimeout):
+        raise Failure("unreachable") from None
+    except httpx.TimeoutException:
+        raise Failure("no_answer") from None
+    except httpx.HTTPError:
+        raise Failure("bad_answer") from None
 
 
 @cache
@@ -161,9 +138,7 @@ class _DeviceTrust(ssl.SSLContext):
         if seen == self.fingerprint:
             return secured
         secured.close()
-        error = _Untrusted()
-        error.fingerprint = seen
-        raise error
+        raise Failure("untrusted_certificate", seen)
 
 
 def connect(url: httpx.URL, port: int, *, tls: bool = False, fingerprint: str | None = None) -> socket.socket:
@@ -185,7 +160,7 @@ def resolve(url: httpx.URL) -> list[str]:
     """The addresses to connect to. Call it inside `failures()`."""
     if addresses := permitted_addresses(url):
         return addresses
-    raise _UnknownHost
+    raise Failure("unreachable")
 
 
 def read_at_most(reply: httpx.Response, limit: int) -> bytes:
@@ -288,7 +263,7 @@ class HttpClient:
 
     def _refuse_if_late(self) -> None:
         if self._aborted or (self._deadline and now() >= self._deadline):
-            raise _TooLate
+            raise Failure("too_late")
 
     def _hold(self, duplicate: socket.socket | None) -> None:
         with self._lock:

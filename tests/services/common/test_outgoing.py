@@ -8,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from app.services.common import outgoing
 from tests.cameras import write_certificate
 from tests.devices import Relay
+from tests.receivers import Receiver
 
 OTHER = "ab" * 32
 
@@ -40,6 +41,13 @@ def test_a_fingerprint_admits_one_certificate_under_any_name_and_a_failure_shows
 
         monkeypatch.setattr(outgoing, "tls_context", lambda: ssl.create_default_context(cafile=relay.certificate))
         assert [outcome(relay, None), outcome(relay, None, "localhost"), outcome(relay, OTHER)] == [200, *[refused] * 2]
+
+
+def test_a_host_that_hangs_has_given_no_answer():
+    with Receiver() as hung, outgoing.HttpClient(read_seconds=0.05) as client:
+        hung.awake.clear()
+        with pytest.raises(outgoing.Failure, match="no_answer"), outgoing.failures():
+            client.send(httpx.Request("POST", hung.url, content="{}"))
 
 
 def test_a_fingerprint_is_read_as_openssl_and_browsers_show_it():
