@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from importlib.metadata import version
 from typing import Annotated
 
 import typer
@@ -23,19 +24,11 @@ cli = typer.Typer(
 )
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        from importlib.metadata import version
-
+@cli.callback(invoke_without_command=True)
+def _options(show_version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False) -> None:
+    if show_version:
         print(f"facegate {version('facegate')}")
         raise typer.Exit
-
-
-@cli.callback()
-def _options(
-    _version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
-) -> None:
-    pass
 
 
 for command in (serve.serve, serve.worker):

@@ -1,12 +1,15 @@
 """Everything an operator can set, read from FACEGATE_* environment variables."""
 
 import os
+import ssl
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NoReturn
 
 from platformdirs import user_data_path
 from pydantic import Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from app.errors import Invalid
 
 # Requests run side by side, so a library's own threads would only compete with them. Read when numpy is imported.
 ONE_THREAD_EACH = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
@@ -61,6 +64,31 @@ class Settings(BaseSettings):
     @property
     def admin_key_file(self) -> Path:
         return self.data_dir / "admin.key"
+
+    def tls_context(self) -> ssl.SSLContext | None:
+        """None for plain HTTP. Raises `Invalid`, naming the cause, if the certificate or its key cannot be used."""
+        cert, key = self.tls_cert, self.tls_key
+        if not (cert or key):
+            return None
+        if not (cert and key):
+            detail = "Give both --tls-cert and --tls-key, or FACEGATE_TLS_CERT and FACEGATE_TLS_KEY."
+            raise Invalid("invalid_tls", detail)
+
+        def refuse_passphrase() -> NoReturn:
+            raise Invalid("invalid_tls", f"{key} has a passphrase. Remove it: openssl pkey -in {key} -out plain.key")
+
+        for file in (cert, key):
+            file.open("rb").close()  # OpenSSL would not say which one it cannot read
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        try:
+            context.load_cert_chain(cert, key, refuse_passphrase)
+        except ssl.SSLError as error:
+            if error.reason in ("KEY_VALUES_MISMATCH", "NO_CERTIFICATE_ASSIGNED"):
+                raise Invalid("invalid_tls", f"{key} is not the key of the first certificate in {cert}.") from None
+            cause = f" OpenSSL says {error.reason}." if error.reason else ""
+            detail = f"{cert} must be a PEM certificate, and {key} its PEM private key; convert DER or PFX files."
+            raise Invalid("invalid_tls", detail + cause) from None
+        return context
 
     def as_environment(self) -> dict[str, str]:
         """The variables from which a child process reads these same settings."""

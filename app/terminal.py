@@ -14,6 +14,8 @@ from app.errors import FacegateError, Invalid, TooLarge
 from app.settings import Settings
 
 if TYPE_CHECKING:
+    from rich.progress import Progress
+
     import facegate_client
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -21,6 +23,7 @@ SOME_REFUSED = 3  # the exit status; 1 is a failure, and 2 a mistyped command
 MAX_REQUEST_BYTES = 31 * 2**20  # the server's limit, less room for the multipart wrapping
 
 _PANEL = "Server"
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 Url = Annotated[str, typer.Option(envvar="FACEGATE_URL", help="Its address.", rich_help_panel=_PANEL)]
 Key = Annotated[
@@ -83,12 +86,6 @@ def _local_admin_key() -> str | None:
     if settings.admin_key:
         return settings.admin_key.get_secret_value()
     return settings.admin_key_file.read_text() if settings.admin_key_file.exists() else None
-
-
-if TYPE_CHECKING:
-    from rich.progress import Progress
-
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def legible(text: str) -> str:

@@ -97,7 +97,10 @@ def train(
             lambda job: bar.update(task, completed=job["progress"], description=job["message"] or None),
             **{name: value for name, value in request.items() if value is not None},
         )
-    (say_json if as_json else _show_model)(model)
+    if as_json:
+        say_json(model)
+    else:
+        _show_model(model)
     if warning := model["report"].get("warning"):
         typer.echo(f"Warning: {legible(warning)}", err=True)
 
@@ -141,10 +144,9 @@ def status(
     """Show the server, the gallery, its model and its jobs, as far as the key may see them."""
     with connect(url, key, gallery, ca_file) as server:
         state = {"server": server.request("GET", "/readyz"), "key": server.request("GET", "/v1/whoami")}
-        role = state["key"]["role"]
-        state |= {"gallery": read_gallery(server) if role in ("admin", "enroll", "privacy") else None}
-        state |= {"model": None, "jobs": None}
-        if role == "admin":
+        rights = state["key"]["rights"]
+        state |= {"gallery": read_gallery(server) if "find" in rights else None, "model": None, "jobs": None}
+        if "admin" in rights:
             model_id, name = state["gallery"]["active_model_id"], state["gallery"]["name"]
             state["model"] = model_id and server.request("GET", f"/v1/models/{model_id}")
             jobs = server.request("GET", "/v1/jobs", query={"gallery": name})["items"]
@@ -164,10 +166,8 @@ def _status_rows(state: dict[str, Any]) -> Iterator[tuple[str, str]]:
     if gallery:
         size = f"{counted(gallery['subjects'], 'person', 'people')}, {counted(gallery['photos'], 'photo')}"
         yield "Gallery", f"{gallery['name']}: {size}, {gallery['pipeline']} pipeline"
-        yield (
-            "Threshold",
-            f"{gallery['threshold']:.2f}, aiming to accept {gallery['target_fpir'] * 100:g}% of strangers",
-        )
+        aim = f"aiming to accept {gallery['target_fpir'] * 100:g}% of strangers"
+        yield "Threshold", f"{gallery['threshold']:.2f}, {aim}"
     if model:
         stale = "; photos have changed since" if model["stale"] else ""
         yield "Model", f"{model['id']}, {model['method']} on {model['features']}{stale}"

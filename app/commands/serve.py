@@ -5,34 +5,19 @@ import logging
 import platform
 import signal
 import socket
+import threading
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from app import logs
-from app.commands.server import tls_context
 from app.errors import FacegateError
 from app.settings import Settings
 
 # x86-64-v2, in Linux's names and the usual ones.
 _NEEDED = {"pni": "SSE3", "ssse3": "SSSE3", "sse4_1": "SSE4.1", "sse4_2": "SSE4.2", "popcnt": "POPCNT"}
 _NEEDED |= {"cx16": "CMPXCHG16B", "lahf_lm": "LAHF"}
-
-
-def require_modern_processor(cpuinfo: Path = Path("/proc/cpuinfo")) -> None:
-    """Raise `FacegateError` on an x86 processor below x86-64-v2."""
-    if platform.machine() != "x86_64" or not cpuinfo.exists():
-        return
-    with cpuinfo.open() as lines:
-        flags = next((line.split() for line in lines if line.startswith("flags")), _NEEDED)
-    if lacking := [name for flag, name in _NEEDED.items() if flag not in flags]:
-        raise FacegateError(
-            "processor_too_old",
-            f"This processor lacks {', '.join(lacking)}, and Facegate needs x86-64-v2. "
-            "In a virtual machine, set the CPU type to `host` or `x86-64-v2`.",
-        )
-
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +35,7 @@ def serve(
     require_modern_processor()
     flags: dict[str, Any] = {"workers": workers, "tls_cert": tls_cert, "tls_key": tls_key}
     settings = Settings(**{name: value for name, value in flags.items() if value})
-    scheme = "https" if tls_context(settings) else "http"
+    scheme = "https" if settings.tls_context() else "http"
     logs.configure(settings.log_level, settings.log_format)
     if settings.workers > 1:
         from app.commands.server.supervisor import Supervisor
@@ -72,8 +57,6 @@ def serve(
 def worker() -> None:
     """Run training and re-extraction jobs without serving. Set FACEGATE_RUN_JOBS=false on the servers."""
     require_modern_processor()
-    import threading
-
     from app.services.work.leases import JobRunner
     from app.storage.opening import open_database
 
@@ -85,6 +68,20 @@ def worker() -> None:
         signal.signal(stop, lambda *_: stopping.set())
     log.info("Waiting for jobs")
     runner.thread.join()
+
+
+def require_modern_processor(cpuinfo: Path = Path("/proc/cpuinfo")) -> None:
+    """Raise `FacegateError` on an x86 processor below x86-64-v2."""
+    if platform.machine() != "x86_64" or not cpuinfo.exists():
+        return
+    with cpuinfo.open() as lines:
+        flags = next((line.split() for line in lines if line.startswith("flags")), _NEEDED)
+    if lacking := [name for flag, name in _NEEDED.items() if flag not in flags]:
+        raise FacegateError(
+            "processor_too_old",
+            f"This processor lacks {', '.join(lacking)}, and Facegate needs x86-64-v2. "
+            "In a virtual machine, set the CPU type to `host` or `x86-64-v2`.",
+        )
 
 
 def _listen(host: str, port: int) -> socket.socket:

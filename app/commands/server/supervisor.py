@@ -1,9 +1,13 @@
 """Starts a server's workers, deals new connections to them in turn, and replaces any that dies or hangs.
 
-A door keeps its connection open, and so stays with one worker. Uvicorn's and Granian's own workers leave the choice to
-the kernel. Measured with two workers and eight connections opened together, 200 times: uvicorn 0.58 gave all eight to
-one worker 100 times and split them evenly 20 times. Granian 2.8 split them evenly 61 times, and gave one worker six or
-more 63 times. Dealing in turn always splits them evenly.
+Why not uvicorn's or Granian's own workers: they let the kernel choose a worker for each connection, and a door keeps
+its connection open, so an uneven choice lasts and leaves a core idle. Measured with two workers and eight connections
+opened together, 200 times:
+
+    uvicorn 0.58   20 even splits; 100 times one worker had all eight
+    Granian 2.8    61 even splits; 63 times one worker had six or more
+
+Dealing in turn always splits them evenly.
 """
 
 import fcntl
@@ -62,16 +66,6 @@ class _Child:
             else:
                 self.complaint += message
 
-    def take(self, connection: socket.socket) -> bool:
-        try:
-            return bool(socket.send_fds(self.channel, [b"c"], [connection.fileno()]))
-        except OSError:  # it is dead, stopping or far behind
-            return False
-
-    @property
-    def cause_of_death(self) -> str:
-        return self.complaint.decode(errors="replace") or f"A worker ended with code {self.process.returncode}."
-
 
 class Supervisor:
     def __init__(self, settings: Settings, listener: socket.socket, on_ready: Callable[[], object]) -> None:
@@ -86,8 +80,7 @@ class Supervisor:
             signal.signal(stop, self._ask_to_stop)
         self._listener.setblocking(False)
         self._listener.listen(2048)
-        with ExitStack() as stack:
-            self._folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="facegate-"))
+        with tempfile.TemporaryDirectory(prefix="facegate-") as self._folder, ExitStack() as stack:
             stack.callback(os.close, in_use := os.open(self._folder, os.O_RDONLY))
             fcntl.flock(in_use, fcntl.LOCK_SH)  # systemd-tmpfiles spares a locked folder
             stack.callback(self._stop_children)
@@ -114,8 +107,10 @@ class Supervisor:
         for _ in range(len(self._children)):
             child = self._children[0]
             self._children.rotate(-1)
-            if child.has_started and child.silent_ticks < SLOW_TICKS and child.take(connection):
-                return True
+            if child.has_started and child.silent_ticks < SLOW_TICKS:
+                with suppress(OSError):  # it is dead, stopping or far behind
+                    socket.send_fds(child.channel, [b"c"], [connection.fileno()])
+                    return True
         return False
 
     def _check_children(self) -> None:
@@ -131,10 +126,10 @@ class Supervisor:
             self._on_ready()
 
     def _replacement_for(self, dead: _Child) -> _Child:
+        cause = dead.complaint.decode(errors="replace") or f"A worker ended with code {dead.process.returncode}."
         if not self._is_ready:
-            raise FacegateError("start_failed", dead.cause_of_death)
-        fields = {"worker": dead.number, "cause": dead.cause_of_death}
-        log.error("A worker has died, and is being replaced", extra={"fields": fields})
+            raise FacegateError("start_failed", cause)
+        log.error("A worker has died, and is being replaced", extra={"fields": {"worker": dead.number, "cause": cause}})
         dead.channel.close()
         mark_process_dead(dead.process.pid, self._folder)  # type: ignore[no-untyped-call]
         return _Child(self._settings, self._folder, dead.number, dead.earlier + 1)
