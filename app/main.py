@@ -11,6 +11,7 @@ from fastapi import FastAPI
 from app.addons import installed
 from app.addons.contract import Addon
 from app.api import console, openapi
+from app.api.event_feed import EventFeed
 from app.api.middleware import Observed, allow_origins
 from app.api.problems import answer_errors_as_problems
 from app.api.routes import events, faces, galleries, health, keys, models, subjects, webhooks
@@ -69,6 +70,7 @@ def create_app(
     )
     app.state.services = services
     app.state.upload_queue = upload_queue
+    app.state.event_feed = EventFeed(services)
     for middleware in (each for addon in addons for each in addon.middleware):
         app.add_middleware(middleware)
     allow_origins(app, settings.cors_origins)

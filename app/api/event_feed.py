@@ -3,11 +3,9 @@
 import asyncio
 import contextvars
 import json
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import TypeVar, TypeVarTuple
 
 from fastapi.concurrency import run_in_threadpool
 
@@ -25,9 +23,6 @@ from app.storage.patience import PROMPT, waiting
 POLL_SECONDS = 0.1
 KEEP_ALIVE_SECONDS = 15
 MAX_BATCHES_BEHIND = 16  # a slower client reads from the database until it has caught up
-
-T = TypeVar("T")
-Arguments = TypeVarTuple("Arguments")
 
 
 @dataclass
@@ -80,7 +75,8 @@ class EventFeed:
         yield f"retry: 1000\nid: {stream.position.complete_to}\n\n"  # a client that hears nothing can resume from here
         with suppress(FacegateError):  # the client reconnects, and is told why
             while not stream.has_ended:
-                latest = await self._ask(self._services.events.start_after, None)
+                with waiting(PROMPT):
+                    latest = await run_in_threadpool(self._services.events.start_after, None)
                 with self._subscribed(stream, latest) as inbox:
                     async for message in self._catch_up(stream, self._read_to):
                         yield message
@@ -91,7 +87,7 @@ class EventFeed:
         """The stream's own reading of the events up to `last_id`. Every later one reaches its inbox."""
         position = stream.position
         while (before := position.complete_to) < last_id and not stream.has_ended:
-            events, keys = await self._ask(self._read, stream.caller, position, stream.gallery, [stream])
+            events, keys = await run_in_threadpool(self._read, stream.caller, position, stream.gallery, [stream])
             stream.has_ended |= stream.secret not in keys or self._services.stopping.is_set()
             batch = _Batch(events, position.complete_to)
             for event in filter(stream.wants, [] if stream.has_ended else events):
@@ -128,7 +124,7 @@ class EventFeed:
         with logging_failures("The event stream"):
             while self._inboxes and not self._services.stopping.is_set():
                 before, asked_for = position.complete_to, list(self._inboxes)
-                events, keys = await self._ask(self._read, SERVICE, position, None, asked_for)
+                events, keys = await run_in_threadpool(self._read, SERVICE, position, None, asked_for)
                 for stream in asked_for:
                     if stream.secret not in keys:
                         self._drop(stream, for_good=True)
@@ -156,15 +152,6 @@ class EventFeed:
         self, caller: Caller, position: Position, gallery: str | None, streams: list[Stream]
     ) -> tuple[list[Event], set[str]]:
         """The new events, and which of the streams' keys were still valid after them."""
-        events = self._services.events.follow(caller, position, gallery, ())
-        return events, self._services.keys.working({stream.secret for stream in streams})
-
-    @staticmethod
-    async def _ask(question: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         with waiting(PROMPT):
-            return await run_in_threadpool(question, *arguments)
-
-
-@lru_cache(maxsize=1)
-def feed_of(services: Services) -> EventFeed:
-    return EventFeed(services)
+            events = self._services.events.follow(caller, position, gallery, ())
+            return events, self._services.keys.working({stream.secret for stream in streams})

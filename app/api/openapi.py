@@ -1,7 +1,6 @@
 """Adds to FastAPI's OpenAPI document: keys, roles, errors, events, and the ways to send a photo."""
 
 import json
-from collections.abc import Collection
 from typing import Any
 
 from fastapi import FastAPI
@@ -56,9 +55,9 @@ def photo_body(field: str, *, several: bool = False) -> dict[str, Any]:
     return {"requestBody": {"required": True, "description": description, "content": content}}
 
 
-def form_body(*fields: str, files: Collection[str] = ("image",)) -> dict[str, Any]:
-    """The `openapi_extra` of a route that takes a form, in which `files` are files."""
-    properties = {field: _FILE if field in files else {"type": "string"} for field in fields}
+def form_body(*fields: str) -> dict[str, Any]:
+    """The `openapi_extra` of a route that takes a form, in which `image` is a file."""
+    properties = {field: _FILE if field == "image" else {"type": "string"} for field in fields}
     content = {"multipart/form-data": {"schema": {"type": "object", "properties": properties}}}
     return {"requestBody": {"required": True, "content": content}}
 

@@ -14,6 +14,10 @@ from pydantic import BaseModel
 
 from app.errors import Invalid
 
+# Clients send these with every request. A route that lacks them takes no photo, or names its one record in the path.
+HARMLESS_IN_QUERY = {"gallery", "cropped"}
+MAX_NAME_LENGTH = 64
+
 _ON_THE_RECORD = "It belongs to the person's record: send it as JSON to POST /v1/subjects or PATCH /v1/subjects/{id}."
 _ON_THE_GALLERY = "It follows from the gallery's settings: see PATCH /v1/galleries/{name}."
 _A_CLAIM = "To check an id or a badge as well as the face, send `subject` or `badge` to POST /v1/verify."
@@ -69,8 +73,43 @@ def names_of(request: Request) -> RouteNames:
     return names
 
 
+def check_query(request: Request) -> None:
+    """Raise `Invalid` if the query holds an option that this route would ignore."""
+    if sent := request.query_params.multi_items():
+        route = names_of(request)
+        refuse_conflicts((name, value) for name, value in sent if name in route.query - route.lists)
+        check_names(request, (name for name, _ in sent if name not in HARMLESS_IN_QUERY), route.query)
+
+
+def check_names(request: Request, names: Iterable[str], accepted: Collection[str] = ()) -> None:
+    """Raise `Invalid` for any of `names` that is not `accepted` where it was sent, but looks meant to count."""
+    for name in (name[:MAX_NAME_LENGTH] for name in names if name not in accepted):
+        route = names_of(request)
+        advice = _advice_for(request.app, route)
+        if name not in route.query | route.body and (meant := _meant(name, accepted)):
+            raise Invalid("invalid_request", f"{name}: this route has no such option. Send `{'` or `'.join(meant)}`.")
+        if meant := _meant(name, advice):
+            raise Invalid("invalid_request", f"{name}: this route would ignore it. {advice[meant[0]]}")
+
+
+async def refuse_extras(request: Request) -> None:
+    """For a route that erases or changes everything unless an option narrows it: no unknown name may pass."""
+    options = names_of(request).query
+    if extras := sorted(request.query_params.keys() - options - HARMLESS_IN_QUERY):
+        advice = f"Its options are: {', '.join(sorted(options)) or 'none'}."
+        raise Invalid("invalid_request", f"{extras[0][:MAX_NAME_LENGTH]}: this route has no such option. {advice}")
+
+
+def refuse_conflicts(sent: Iterable[tuple[str, object]]) -> None:
+    """Raise `Invalid` if one name has two values, since only one of them would count."""
+    seen: dict[str, object] = {}
+    for name, value in sent:
+        if seen.setdefault(name, value) != value:
+            raise Invalid("invalid_request", f"{name}: sent twice, with different values. Send it once.")
+
+
 @lru_cache(maxsize=256)
-def advice_for(app: FastAPI, route: RouteNames) -> Mapping[str, str]:
+def _advice_for(app: FastAPI, route: RouteNames) -> Mapping[str, str]:
     """For each name that a client of `route` may expect to count: what to send instead."""
     if route.tag is None or route.takes_photos:
         advice = _ABOUT_FACES | (_ABOUT_PEOPLE if route.changes_people else _ABOUT_PROBES)
@@ -105,44 +144,6 @@ def _fields(kind: Any) -> dict[str, Any]:
         fields = {name: field.annotation for name, field in kind.model_fields.items()}
         return _fields(fields["items"]) if "next_cursor" in fields else fields
     return next(filter(None, map(_fields, get_args(kind))), {})
-
-
-# Clients send these with every request. A route that lacks them takes no photo, or names its one record in the path.
-HARMLESS_IN_QUERY = {"gallery", "cropped"}
-MAX_NAME_LENGTH = 64
-
-
-def check_query(request: Request) -> None:
-    """Raise `Invalid` if the query holds an option that this route would ignore."""
-    if sent := request.query_params.multi_items():
-        route = names_of(request)
-        refuse_conflicts((name, value) for name, value in sent if name in route.query - route.lists)
-        check_names(request, (name for name, _ in sent if name not in HARMLESS_IN_QUERY), route.query)
-
-
-def check_names(request: Request, names: Iterable[str], accepted: Collection[str] = ()) -> None:
-    """Raise `Invalid` for any of `names` that is not `accepted` where it was sent, but looks meant to count."""
-    for name in (name[:MAX_NAME_LENGTH] for name in names if name not in accepted):
-        route = names_of(request)
-        advice = advice_for(request.app, route)
-        if name not in route.query | route.body and (meant := _meant(name, accepted)):
-            raise Invalid("invalid_request", f"{name}: this route has no such option. Send `{'` or `'.join(meant)}`.")
-        if meant := _meant(name, advice):
-            raise Invalid("invalid_request", f"{name}: this route would ignore it. {advice[meant[0]]}")
-
-
-async def refuse_extras(request: Request) -> None:
-    """For a route that erases everything unless an option narrows it: no unknown name may pass."""
-    if extras := sorted(request.query_params.keys() - names_of(request).query - HARMLESS_IN_QUERY):
-        raise Invalid("invalid_request", f"{extras[0][:MAX_NAME_LENGTH]}: this route would ignore it, and erase all.")
-
-
-def refuse_conflicts(sent: Iterable[tuple[str, object]]) -> None:
-    """Raise `Invalid` if one name has two values, since only one of them would count."""
-    seen: dict[str, object] = {}
-    for name, value in sent:
-        if seen.setdefault(name, value) != value:
-            raise Invalid("invalid_request", f"{name}: sent twice, with different values. Send it once.")
 
 
 def _meant(name: str, known: Collection[str]) -> list[str]:

@@ -7,10 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any, TypeVar, cast
 
-from app.errors import Unavailable
 from app.services.activity.delivery import Dispatcher
 from app.services.activity.events import Events
-from app.services.activity.pictures import Pictures
 from app.services.activity.webhooks import Webhooks
 from app.services.auth.keys import Keys
 from app.services.auth.rate_limits import RateLimits
@@ -40,13 +38,13 @@ from app.services.work.leases import JobRunner
 from app.settings import Settings
 from app.storage.migrate import setup_transaction
 from app.storage.opening import open_database
-from app.vision.networks.pipelines import HOW_TO_UPGRADE
+
+HOUSEKEEPING_SECONDS = 2.0
+CLASSIC_ONLY = f"New galleries are classic, and neural ones cannot answer. {CLASSIC_NOTICE}"
 
 T = TypeVar("T")
 
 log = logging.getLogger(__name__)
-
-_CLASSIC_ONLY = f"New galleries are classic, and neural ones cannot answer. {CLASSIC_NOTICE}"
 
 
 class Services:
@@ -61,7 +59,7 @@ class Services:
         self.cache = cache = Cache(database, pipelines)
         self.metrics = Metrics(worker)
         self.metrics.registry.register(StateMetrics(database, self.disk))
-        self.rate_limits = RateLimits(worker=worker)
+        self.rate_limits = RateLimits(worker)
         # Every enrolment's photos queue here one by one, so that a long one delays neither doors nor a short one.
         self.extractors = ThreadPoolExecutor(max(worker.share_of(settings.concurrency) // 2, 1), "Enrolment")
 
@@ -82,12 +80,7 @@ class Services:
         self.score_spread = ScoreSpread(database, cache)
         self.subjects = Subjects(database)
         self.webhooks = Webhooks(database, hooks)
-
-        self.pictures = Pictures(database)
-
-        self.housekeeping = Housekeeping(
-            database, settings, self.erasure, self.events, self.galleries, self.pictures, hooks
-        )
+        self.housekeeping = Housekeeping(database, settings, self.erasure, self.galleries, hooks)
 
         with setup_transaction(database) as connection:
             ensure_default_gallery(connection)
@@ -103,38 +96,22 @@ class Services:
     def warm_up(self) -> None:
         """Load the networks and every gallery, so that the first request is not slow."""
         self.pipelines.prepare()
-        if self.notice:
-            log.warning(self.notice)
+        if problem := self.pipelines.neural_problem:
+            log.warning("%s %s", CLASSIC_ONLY, problem)
         with self.database.read() as connection:
             if standby.on_standby(connection):
                 log.warning(standby.NOTICE)
         self.cache.refresh()
-
-    @property
-    def notice(self) -> str | None:
-        problem = self.pipelines.neural_problem
-        return problem and f"{_CLASSIC_ONLY} {problem}"
-
-    @property
-    def public_notice(self) -> str | None:
-        """`notice` without its cause, which may name a folder."""
-        return self.notice and f"{_CLASSIC_ONLY} The log says why. {HOW_TO_UPGRADE}"
-
-    def check_database(self) -> None:
-        """Raise `Unavailable` unless a door's entry could be logged now."""
-        if self.disk.is_full:
-            raise Unavailable("disk_full", "The database's disk is full. Free some space.")
-        self.database.check_writable()
 
     @contextmanager
     def running(self, others: Sequence[AbstractContextManager[object]] = ()) -> Iterator[None]:
         """Run the background threads, and add-ons' work, which ends after `stopping` is set. Every replica does so."""
         loops = [Loop("Refresh", self.cache.refresh, 2.0, self.stopping)]
         if self.worker.is_first:
-            dispatcher = Dispatcher(self.database, self.stopping, on_failure=self.metrics.webhook_failures.inc)
+            dispatcher = Dispatcher(self.database, self.stopping, self.metrics.webhook_failures.inc)
             loops += [
                 Loop("Webhook dispatch", dispatcher.dispatch, 0.1, self.stopping),
-                Loop("Housekeeping", self.housekeeping.run, 2.0, self.stopping),
+                Loop("Housekeeping", self.housekeeping.run, HOUSEKEEPING_SECONDS, self.stopping),
                 Loop("Disk check", self.disk.check, 1.0, self.stopping),
             ]
         if self.worker.is_first and self.settings.run_jobs:

@@ -18,8 +18,8 @@ from sqlalchemy import ColumnElement, Table, delete, select
 
 from app.clock import now
 from app.errors import StorageFull
-from app.services.activity.events import Events
-from app.services.activity.pictures import Pictures
+from app.services.activity.audit import purge_events
+from app.services.activity.pictures import purge_pictures
 from app.services.activity.webhooks import FINISHED_ORPHAN
 from app.services.gallery.galleries import Galleries
 from app.services.people.erasure import Erasure
@@ -29,6 +29,9 @@ from app.settings import Settings
 from app.storage import backup, facts, scrubbing
 from app.storage.database import Database
 from app.storage.tables import replies, webhooks
+
+LONGEST_GRACE = timedelta(hours=1)  # how long an event may outlive its retention
+ROWS_AT_ONCE = 5000
 
 RENEW_AFTER = timedelta(seconds=15)
 TOLERANCE = timedelta(seconds=60)  # a clock this close to the trusted time is trusted at once
@@ -55,9 +58,9 @@ class ClockGuard:
     def trusted_now(self) -> datetime | None:
         """The time, or None while it is in doubt. Call it every few seconds."""
         with self.database.read() as connection:
-            stored = facts.get(connection, _FACT)
+            stored = facts.get_time(connection, _FACT)
         moment = self.clock()
-        trusted = datetime.fromisoformat(stored) if stored else moment
+        trusted = stored or moment
         if abs(moment - trusted) > TOLERANCE and not self._has_settled(moment, trusted):
             return None
         self._doubt = None
@@ -80,19 +83,13 @@ class ClockGuard:
         return False
 
 
-LONGEST_GRACE = timedelta(hours=1)  # how long an event may outlive its retention
-ROWS_AT_ONCE = 5000
-
-
 @dataclass(frozen=True)
 class Housekeeping:
     database: Database
     settings: Settings
     erasure: Erasure
-    events: Events
     galleries: Galleries
-    pictures: Pictures
-    hooks: Sequence[Hooks] = ()
+    hooks: Sequence[Hooks]
 
     @cached_property
     def clock(self) -> ClockGuard:
@@ -110,12 +107,12 @@ class Housekeeping:
         """Delete what is due by `moment`. No step reads the clock again, since it may jump meanwhile."""
         self.erasure.purge(moment)
         purge_learned(self.database, moment)
-        self.pictures.delete_expired(moment)
+        purge_pictures(self.database, moment)
         for each in self.hooks:
             each.purge(self.database, moment)
         self._delete(replies, replies.c.expires_at <= moment)
         if retention := timedelta(days=self.settings.event_retention_days):
-            self.events.forget_before(moment - retention, grace=min(retention / 24, LONGEST_GRACE))
+            purge_events(self.database, moment - retention, grace=min(retention / 24, LONGEST_GRACE))
 
     def _delete(self, table: Table, which: ColumnElement[bool]) -> None:
         """Delete one batch of rows, without taking the write lock if there are none."""

@@ -2,18 +2,19 @@ import base64
 import json
 import threading
 import time
-from datetime import datetime
+from datetime import datetime, timedelta
 
 import pytest
-from sqlalchemy import select
+from sqlalchemy import select, update
 from standardwebhooks.webhooks import Webhook
 
+from app.clock import now
 from app.errors import Invalid
 from app.services.activity.delivery import Dispatcher
 from app.services.activity.webhooks import NewWebhook, WebhookChange
 from app.services.common.callers import SERVICE
 from app.services.state.standby import set_standby
-from app.storage.tables import deliveries
+from app.storage.tables import deliveries, events
 from tests.api.test_events import messages
 from tests.durability.consistency import database_of
 from tests.generated_faces import face
@@ -52,7 +53,8 @@ def test_a_match_arrives_signed_with_badge_and_door(site):
     assert hook["secret"] not in site.get(path).text
 
 
-def test_an_administrative_event_is_retried_under_one_id_and_loses_an_erased_identity(site):
+def test_an_administrative_event_is_retried_under_one_id_and_loses_an_erased_identity(sqlite_server):
+    site = sqlite_server.new_site()
     with Receiver(307, 200) as receiver:
         _, path = subscribe(site, receiver, "subject.enrolled")
         receiver.awake.clear()
@@ -67,23 +69,29 @@ def test_an_administrative_event_is_retried_under_one_id_and_loses_an_erased_ide
     assert [json.loads(body)["data"]["subject"] for _, body in receiver.received] == ["ann", None]
 
 
-def test_a_hung_receiver_delays_nobody_and_gets_nothing_late(own_server):
-    site = own_server().start().new_site()
-    with Receiver() as hung, Receiver() as healthy:
+def test_a_hung_receiver_delays_nobody_and_gets_nothing_late(sqlite_server):
+    site = sqlite_server.new_site()
+    site.enrol("ann", face(0))
+    start = {"Last-Event-ID": str(site.items("/v1/events")[0]["id"])}
+    with Receiver(500) as hung, Receiver() as healthy, database_of(site.server) as database:
         hung.awake.clear()
-        (_, hung_path), (_, healthy_path) = (
-            subscribe(site, hung, "recognition"),
-            subscribe(site, healthy, "recognition"),
-        )
-        site.enrol("ann", face(0))
-        start = {"Last-Event-ID": str(site.items("/v1/events")[0]["id"])}
-        assert [site.who(face(0, 1)) for _ in range(4)] == ["ann"] * 4
-        assert [each["status"] for each in settled(site, healthy_path)] == ["delivered"] * 4
+        (hook, hung_path), (_, healthy_path) = (subscribe(site, each, "recognition") for each in (hung, healthy))
+        assert [site.who(face(0, 1)) for _ in range(3)] == ["ann"] * 3
+        delivered = settled(site, healthy_path)
+        assert [each["status"] for each in delivered] == ["delivered"] * 3
+        expires_at, asked_at = (datetime.fromisoformat(delivered[0][name]) for name in ("expires_at", "event_time"))
+        assert expires_at - asked_at == timedelta(seconds=5)
+
+        eventually(lambda: hung.received)
+        with database.write() as connection:  # as if those five seconds had passed
+            connection.execute(update(deliveries).filter_by(webhook_id=hook["id"]).values(expires_at=asked_at))
+            connection.execute(update(events).filter_by(gallery=site.gallery).values(time=now() - timedelta(seconds=5)))
+        hung.awake.set()
         log = settled(site, hung_path)
 
     assert {each["status"] for each in log} == {"expired"}
-    assert len(hung.received) == sum(each["attempts"] for each in log) < 4
-    with site.stream("GET", "/v1/events/stream", headers=start) as resumed:
+    assert len(hung.received) == sum(each["attempts"] for each in log) < 3
+    with site.stream("GET", "/v1/events/stream", headers=start, params={"type": "recognition"}) as resumed:
         replayed = next(messages(resumed))
     assert (replayed["event"], replayed["data"]["expired"]) == ("expired", True)
 
@@ -142,7 +150,7 @@ def test_a_forbidden_address_is_refused_when_it_is_set_and_when_it_is_used(tmp_p
             assert creating.value.code == editing.value.code == code
 
         machine.webhooks.send_test(SERVICE, hook.id)
-        Dispatcher(machine.database, threading.Event()).dispatch()
+        Dispatcher(machine.database, threading.Event(), lambda: None).dispatch()
         assert eventually(lambda: machine.webhooks.get(SERVICE, hook.id).last_failure).outcome == "forbidden_address"
     assert receiver.received == []
 

@@ -5,12 +5,13 @@ from typing import Annotated
 from fastapi import Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from app.api.event_feed import Stream, feed_of
+from app.api.event_feed import Stream
 from app.api.guard import Facegate, LogReader
-from app.api.routes.common import Id, guarded_router
+from app.api.routes.common import JPEG, Id, guarded_router
 from app.services.activity.event_types import WantedType
 from app.services.activity.events import Event, EventFilter, EventQuery
 from app.services.activity.following import Position
+from app.services.activity.pictures import view_picture
 from app.services.common.fields import DoorName, GalleryName, RowId
 from app.services.common.paging import Page
 
@@ -43,7 +44,7 @@ def stream_events(
     """Server-sent events, named by their type. A decision more than five seconds old is named `expired`."""
     position = Position(services.events.start_after(last_event_id))
     stream = Stream(caller, request.state.api_key, position, caller.scope(gallery), type or [], door)
-    feed = feed_of(services).messages(stream)
+    feed = request.app.state.event_feed.messages(stream)
     return StreamingResponse(feed, media_type="text/event-stream", headers={"X-Accel-Buffering": "no"})
 
 
@@ -52,7 +53,8 @@ def read_event(caller: LogReader, services: Facegate, id: Id) -> Event:
     return services.events.get(caller, id)
 
 
-@router.get("/events/{id}/image", response_class=Response, responses={200: {"content": {"image/jpeg": {}}}})
+@router.get("/events/{id}/image", response_class=Response, responses=JPEG)
 def read_event_image(caller: LogReader, services: Facegate, id: Id) -> Response:
     """The picture that a door kept of this approach. Viewing it is logged."""
-    return Response(services.pictures.view(caller, services.events.get(caller, id)), media_type="image/jpeg")
+    jpeg = view_picture(services.database, caller, services.events.get(caller, id))
+    return Response(jpeg, media_type="image/jpeg")

@@ -6,11 +6,14 @@ from fastapi import APIRouter, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from app.api.guard import Admin, AnyKey, Facegate, GuardedRoute, Monitor
+from app.errors import Unavailable
 from app.services import maintenance
 from app.services.common.fields import Record
+from app.services.container import CLASSIC_ONLY
 from app.services.state.standby import Standby, on_standby, standby_of
 from app.storage.patience import PROMPT, waiting
 from app.vision.face import PipelineName
+from app.vision.networks.pipelines import HOW_TO_UPGRADE
 
 public = APIRouter(tags=["Health"])
 router = APIRouter(tags=["Health"], route_class=GuardedRoute)
@@ -42,14 +45,16 @@ async def health() -> Health:
 @public.get("/readyz")
 def readiness(services: Facegate) -> Readiness:
     """503 while the database does not answer, is read-only, or has a full disk."""
+    if services.disk.is_full:
+        raise Unavailable("disk_full", "The database's disk is full. Free some space.")
     with waiting(PROMPT):
-        services.check_database()
+        services.database.check_writable()
         with services.database.read() as connection:
             standby = on_standby(connection)
     pipelines = services.pipelines
-    return Readiness(
-        pipeline=pipelines.preferred, runtime=pipelines.runtime, notice=services.public_notice, standby=standby
-    )
+    # The problem itself may name a folder, and this route needs no key.
+    notice = pipelines.neural_problem and f"{CLASSIC_ONLY} The log says why. {HOW_TO_UPGRADE}"
+    return Readiness(pipeline=pipelines.preferred, runtime=pipelines.runtime, notice=notice, standby=standby)
 
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})

@@ -14,7 +14,7 @@ from sqlalchemy import ColumnElement, Connection, Select, exists, false, func, n
 
 from app.csv_text import BOM, csv_text
 from app.errors import Invalid, NotFound
-from app.services.activity.audit import hears, purge_events
+from app.services.activity.audit import hears
 from app.services.activity.event_types import WantedType
 from app.services.activity.following import Position
 from app.services.common.callers import Caller
@@ -203,10 +203,6 @@ class Events:
             in_scope = _in_scope(caller, gallery, _unindexed(events.c.gallery))
             new = ALL_EVENTS.where(events.c.id.in_(new_ids), in_scope).order_by(events.c.id)
             return [self._show(caller, row) for row in connection.execute(new) if hears(types, row.type)]
-
-    def forget_before(self, moment: datetime, grace: timedelta = timedelta()) -> None:
-        """Delete one batch of older events, and log that. See `purge_events` for `grace`."""
-        purge_events(self.database, moment, grace)
 
     def _show(self, caller: Caller, row: Any) -> Event:
         return seen_by(caller, to_event(row, self.database.cipher))

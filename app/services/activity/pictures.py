@@ -1,7 +1,6 @@
 """The pictures that a door keeps of approaches, if it is told to."""
 
 from collections import Counter
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, delete, insert, select
@@ -9,7 +8,6 @@ from sqlalchemy import Connection, delete, insert, select
 from app.clock import now
 from app.errors import NotFound
 from app.services.activity import audit
-from app.services.activity.audit import record_purge
 from app.services.activity.event_types import ViewedDetails
 from app.services.activity.events import Event
 from app.services.common.callers import Caller
@@ -38,32 +36,28 @@ def keep_picture(
         )
 
 
-@dataclass(frozen=True)
-class Pictures:
-    database: Database
+def view_picture(database: Database, caller: Caller, event: Event) -> bytes:
+    """The JPEG of an event that `caller` may read. The viewing is logged first."""
+    kept = select(pictures).filter_by(event_id=event.id).where(pictures.c.expires_at > now())
+    with database.write() as connection:
+        row = connection.execute(kept).first()
+        if row is None or event.gallery is None:
+            raise NotFound("image_not_found", "This event has no picture, or it has expired.")
+        gallery, details = find_gallery(connection, event.gallery), ViewedDetails(event_id=event.id)
+        audit.record(
+            connection, caller, "photo.viewed", gallery, door=event.door, subject_id=row.subject_id, details=details
+        )
+    return database.cipher.open(row.jpeg)
 
-    def view(self, caller: Caller, event: Event) -> bytes:
-        """The JPEG of an event that `caller` may read. The viewing is logged first."""
-        with self.database.write() as connection:
-            row = connection.execute(
-                select(pictures).filter_by(event_id=event.id).where(pictures.c.expires_at > now())
-            ).first()
-            if row is None or event.gallery is None:
-                raise NotFound("image_not_found", "This event has no picture, or it has expired.")
-            gallery, details = find_gallery(connection, event.gallery), ViewedDetails(event_id=event.id)
-            audit.record(
-                connection, caller, "photo.viewed", gallery, door=event.door, subject_id=row.subject_id, details=details
-            )
-        return self.database.cipher.open(row.jpeg)
 
-    def delete_expired(self, moment: datetime) -> None:
-        """Delete one batch of the pictures that have expired by `moment`, and log that."""
-        expired = select(pictures.c.event_id).where(pictures.c.expires_at <= moment).limit(500)
-        with self.database.read() as connection:
-            if connection.scalar(expired.limit(1)) is None:
-                return
-        with self.database.write() as connection:
-            names = {row.id: row.name for row in connection.execute(select(galleries.c.id, galleries.c.name))}
-            going = delete(pictures).where(pictures.c.event_id.in_(expired)).returning(pictures.c.gallery_id)
-            record_purge(connection, "pictures", Counter(map(names.get, connection.scalars(going))), moment)
-        scrubbing.empty_log(self.database)
+def purge_pictures(database: Database, moment: datetime) -> None:
+    """Delete one batch of the pictures that have expired by `moment`, and log that."""
+    expired = select(pictures.c.event_id).where(pictures.c.expires_at <= moment).limit(500)
+    with database.read() as connection:
+        if connection.scalar(expired.limit(1)) is None:
+            return
+    with database.write() as connection:
+        names = {row.id: row.name for row in connection.execute(select(galleries.c.id, galleries.c.name))}
+        going = delete(pictures).where(pictures.c.event_id.in_(expired)).returning(pictures.c.gallery_id)
+        audit.record_purge(connection, "pictures", Counter(map(names.get, connection.scalars(going))), moment)
+    scrubbing.empty_log(database)

@@ -5,6 +5,7 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -34,7 +35,7 @@ _WAITING = (deliveries.c.webhook_id == webhooks.c.id) & (deliveries.c.status == 
 _PENDING = select(func.count()).where(_WAITING).correlate(webhooks).scalar_subquery().label("pending")
 _ALL_DELIVERIES = select(deliveries, events.c.type.label("event_type"), events.c.time.label("event_time")).join(events)
 _WITH_ORPHANS = select(webhooks, galleries.c.name.label("gallery"), _PENDING).select_from(webhooks.outerjoin(galleries))
-_ALL_WEBHOOKS = _WITH_ORPHANS.where(~webhooks.c.orphaned)
+_LIVE = _WITH_ORPHANS.where(~webhooks.c.orphaned)
 # A deleted gallery's webhook that has nothing left to send.
 FINISHED_ORPHAN = webhooks.c.orphaned & ~exists().where(_WAITING)
 
@@ -121,14 +122,14 @@ class Webhooks:
     def page(self, caller: Caller, paging: Paging, gallery: str | None = None) -> Page[Webhook]:
         """With `gallery`, only the webhooks that hear of it."""
         caller.require_every_gallery()
-        found = _ALL_WEBHOOKS.where(covers(webhooks.c.gallery_id, gallery))
+        found = _LIVE.where(covers(webhooks.c.gallery_id, gallery))
         with self.database.read() as connection:
-            return page(connection, found, webhooks.c.id, paging, self._to_webhook)
+            return page(connection, found, webhooks.c.id, paging, partial(_to_webhook, self.database.cipher))
 
     def get(self, caller: Caller, webhook_id: int) -> Webhook:
         caller.require_every_gallery()
         with self.database.read() as connection:
-            return self._to_webhook(_find(connection, webhook_id))
+            return _find(connection, self.database.cipher, webhook_id)
 
     def create(self, caller: Caller, new: NewWebhook) -> IssuedWebhook:
         caller.require_every_gallery()
@@ -146,11 +147,11 @@ class Webhooks:
             }
             webhook_id = connection.execute(insert(webhooks).returning(webhooks.c.id), values).scalar_one()
             # Enabled afterwards: until this call returns, the receiver has no secret to check a message with.
-            after = _settings(self._to_webhook(_find(connection, webhook_id))) | {"enabled": True}
+            after = _settings(_find(connection, self.database.cipher, webhook_id)) | {"enabled": True}
             details = WebhookDetails(id=webhook_id)
             audit.record(connection, caller, "webhook.created", gallery, details=details, after=after)
             connection.execute(update(webhooks).where(webhooks.c.id == webhook_id).values(enabled=True))
-            return IssuedWebhook(**dict(self._to_webhook(_find(connection, webhook_id))), secret=secret.decode())
+            return IssuedWebhook(**dict(_find(connection, self.database.cipher, webhook_id)), secret=secret.decode())
 
     def update(self, caller: Caller, webhook_id: int, change: WebhookChange) -> ChangedWebhook:
         values = change.model_dump(exclude_none=True, exclude={"url"})
@@ -171,7 +172,7 @@ class Webhooks:
                         'Create one for a single gallery, or send "gallery": null as well.',
                     )
             dropped = change_webhook(connection, self.database.cipher, caller, webhook_id, values) if values else 0
-            return ChangedWebhook(**dict(self._to_webhook(_find(connection, webhook_id))), dropped=dropped)
+            return ChangedWebhook(**dict(_find(connection, self.database.cipher, webhook_id)), dropped=dropped)
 
     def delete(self, caller: Caller, webhook_id: int) -> None:
         with self.database.write() as connection:
@@ -191,7 +192,7 @@ class Webhooks:
                 "previous_until": until,
             }
             connection.execute(update(webhooks).where(webhooks.c.id == webhook_id).values(values))
-            new = self._to_webhook(_find(connection, webhook_id))
+            new = _find(connection, self.database.cipher, webhook_id)
             _record_change(connection, caller, old, new, WebhookDetails(id=webhook_id, fields=["secret"]))
             return IssuedWebhook(**dict(new), secret=secret.decode())
 
@@ -235,7 +236,7 @@ class Webhooks:
     def _lock(self, connection: Connection, caller: Caller, webhook_id: int) -> Webhook:
         caller.require_every_gallery()
         connection.execute(select(webhooks.c.id).filter_by(id=webhook_id).with_for_update(key_share=True))
-        webhook = self._to_webhook(_find(connection, webhook_id))
+        webhook = _find(connection, self.database.cipher, webhook_id)
         caller.require_current(webhook.etag)
         return webhook
 
@@ -244,22 +245,19 @@ class Webhooks:
         permitted_addresses(parse_url(url))
         return self.database.cipher.seal(url.encode())
 
-    def _to_webhook(self, row: Any) -> Webhook:
-        return _to_webhook(self.database.cipher, row)
-
 
 def change_webhook(
     connection: Connection, cipher: Cipher, caller: Caller, webhook_id: int, values: dict[str, Any]
 ) -> int:
     """Store checked `values`, which ends a pause. Returns how many waiting messages were dropped by turning it off."""
-    old = _to_webhook(cipher, _find(connection, webhook_id, _WITH_ORPHANS))
+    old = _find(connection, cipher, webhook_id, _WITH_ORPHANS)
     implied = {"paused_until": None} | ({"disabled_reason": None} if values.get("enabled") else {})
     connection.execute(update(webhooks).where(webhooks.c.id == webhook_id).values(values | implied))
     details = WebhookDetails(id=webhook_id, fields=sorted("url" if name == "address" else name for name in values))
     if values.get("enabled") is False:
         waiting = update(deliveries).filter_by(webhook_id=webhook_id, status="pending")
         details["dropped"] = connection.execute(waiting.values(status="dropped")).rowcount
-    _record_change(connection, caller, old, _to_webhook(cipher, _find(connection, webhook_id, _WITH_ORPHANS)), details)
+    _record_change(connection, caller, old, _find(connection, cipher, webhook_id, _WITH_ORPHANS), details)
     return details.get("dropped", 0)
 
 
@@ -291,9 +289,9 @@ def _new_secret() -> bytes:
     return b"whsec_" + base64.b64encode(secrets.token_bytes(32))
 
 
-def _find(connection: Connection, webhook_id: int, among: Select[*tuple[Any, ...]] = _ALL_WEBHOOKS) -> Any:
+def _find(connection: Connection, cipher: Cipher, webhook_id: int, among: Select[*tuple[Any, ...]] = _LIVE) -> Webhook:
     if row := connection.execute(among.where(webhooks.c.id == webhook_id)).first():
-        return row
+        return _to_webhook(cipher, row)
     raise NotFound("webhook_not_found", f"There is no webhook {webhook_id}.")
 
 

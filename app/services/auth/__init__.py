@@ -1,1 +1,1 @@
-"""API keys, and the rate limit of each key."""
+"""API keys, and what is kept for each: its rate limits and its remembered answers."""

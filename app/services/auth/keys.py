@@ -12,7 +12,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 from pydantic_core import to_jsonable_python
-from sqlalchemy import Connection, bindparam, delete, insert, select, union_all, update
+from sqlalchemy import Connection, Select, bindparam, delete, insert, select, union_all, update
 
 from app.clock import now
 from app.errors import Conflict, FacegateError, Invalid, NotFound, Unauthenticated
@@ -34,8 +34,8 @@ SHORTEST_ADMIN_KEY = 16
 
 log = logging.getLogger(__name__)
 
-_BOUND = keys.outerjoin(galleries)
-_ALL_KEYS = select(keys, galleries.c.name.label("gallery")).select_from(_BOUND)
+_ALL_KEYS = select(keys, galleries.c.name.label("gallery")).select_from(keys.outerjoin(galleries))
+_LOCKED = _ALL_KEYS.with_for_update(of=keys, key_share=True)
 _NOW = bindparam("now", callable_=now, type_=keys.c.expires_at.type)
 _USABLE = keys.c.revoked_at.is_(None) & (keys.c.expires_at.is_(None) | (keys.c.expires_at > _NOW))
 _IN_OVERLAP = (keys.c.previous_digest == bindparam("digest")) & (keys.c.previous_until > _NOW)
@@ -183,7 +183,7 @@ class Keys:
         caller.require_every_gallery()
         with self.database.write() as connection:
             _require_another_admin(connection, key_id)
-            key = _to_key(_lock(connection, key_id))
+            key = _to_key(_row(connection, key_id, _LOCKED))
             caller.require_current(key.etag)
             if not key.revoked_at:
                 connection.execute(update(keys).filter_by(id=key_id).values(revoked_at=now()))
@@ -197,14 +197,12 @@ class Keys:
         with self.database.write() as connection:
             if rotation.expires_at:
                 _require_another_admin(connection, key_id)
-            old = _lock(connection, key_id)
+            old = _row(connection, key_id, _LOCKED.where(~keys.c.operator))
             caller.require_current(_to_key(old).etag)
             if old.revoked_at:
                 raise Conflict("key_revoked", "This key is revoked. Create a new one.")
             if old.from_settings:
                 raise Conflict("key_from_settings", "This key is FACEGATE_ADMIN_KEY. Change that, and restart.")
-            if old.operator:
-                raise _not_found(key_id)
             expires_at = rotation.expires_at if "expires_at" in rotation.model_fields_set else old.expires_at
             _check_expiry(expires_at)
             has_expired = old.expires_at and old.expires_at <= now()
@@ -318,20 +316,14 @@ def _create(
     return key
 
 
-def _lock(connection: Connection, key_id: int) -> Any:
-    if row := connection.execute(_ALL_KEYS.where(keys.c.id == key_id).with_for_update(of=keys, key_share=True)).first():
+def _row(connection: Connection, key_id: int, among: Select[*tuple[Any, ...]] = _ALL_KEYS) -> Any:
+    if row := connection.execute(among.where(keys.c.id == key_id)).first():
         return row
-    raise _not_found(key_id)
+    raise NotFound("key_not_found", f"There is no key {key_id}.")
 
 
 def _find(connection: Connection, key_id: int) -> Key:
-    if row := connection.execute(_ALL_KEYS.where(keys.c.id == key_id)).first():
-        return _to_key(row)
-    raise _not_found(key_id)
-
-
-def _not_found(key_id: int) -> NotFound:
-    return NotFound("key_not_found", f"There is no key {key_id}.")
+    return _to_key(_row(connection, key_id))
 
 
 def _to_key(row: Any) -> Key:

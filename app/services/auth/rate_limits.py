@@ -2,12 +2,11 @@
 
 import math
 import struct
-from collections.abc import Callable
 from time import monotonic
 
 from app.errors import RateLimited
 from app.services.common.callers import Caller
-from app.services.common.workers import ONLY_WORKER, Worker
+from app.services.common.workers import Worker
 
 _BUCKET = struct.Struct("qdd")  # the key's id, its tokens, and when they were counted
 _SLOTS = 2**14
@@ -16,9 +15,9 @@ REFUSAL_SECONDS = 600
 
 
 class RateLimits:
-    def __init__(self, clock: Callable[[], float] = monotonic, worker: Worker = ONLY_WORKER) -> None:
-        self._requests = _Buckets("rate-limits", 60, clock, worker)
-        self._refusals = _Buckets("refusal-limits", REFUSAL_SECONDS, clock, worker)
+    def __init__(self, worker: Worker) -> None:
+        self._requests = _Buckets("rate-limits", 60, worker)
+        self._refusals = _Buckets("refusal-limits", REFUSAL_SECONDS, worker)
 
     def spend(self, caller: Caller) -> None:
         """Count one request, or raise `RateLimited`."""
@@ -40,8 +39,8 @@ class RateLimits:
 class _Buckets:
     """Each holds a key's limit, and refills evenly over `seconds`."""
 
-    def __init__(self, name: str, seconds: float, clock: Callable[[], float], worker: Worker) -> None:
-        self._seconds, self._clock = seconds, clock
+    def __init__(self, name: str, seconds: float, worker: Worker) -> None:
+        self._seconds = seconds
         self._table = worker.shared_memory(name, _SLOTS * _BUCKET.size)
 
     def take(self, caller: Caller, limit: int, count: int, *, on_credit: bool = False) -> int:
@@ -50,7 +49,7 @@ class _Buckets:
             return 0
         key_id, rate = caller.key_id or -1, limit / self._seconds
         with self._table.locked():
-            moment, offset = self._clock(), self._place_for(key_id)
+            moment, offset = monotonic(), self._place_for(key_id)
             owner, tokens, counted = _BUCKET.unpack_from(self._table.bytes, offset)
             tokens = min(limit, tokens + (moment - counted) * rate) if owner == key_id else limit
             if tokens < 1 and not on_credit:

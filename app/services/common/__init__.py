@@ -1,1 +1,1 @@
-"""What every feature uses: callers and roles, input fields, paging, outgoing addresses, threads and metrics."""
+"""What every feature uses: callers and roles, input fields, paging, outgoing connections, threads and workers."""

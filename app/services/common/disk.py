@@ -8,7 +8,7 @@ from contextlib import suppress
 from sqlalchemy import delete, insert
 
 from app.errors import StorageFull
-from app.services.common.workers import ONLY_WORKER, Worker
+from app.services.common.workers import Worker
 from app.storage.database import Database
 from app.storage.tables import events
 
@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 class Disk:
-    def __init__(self, database: Database, worker: Worker = ONLY_WORKER) -> None:
+    def __init__(self, database: Database, worker: Worker) -> None:
         self._database = database
         self._full = worker.shared_memory("disk-full", 1).bytes
         database.on_disk_full = self._note_full
