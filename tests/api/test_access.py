@@ -72,6 +72,8 @@ def test_every_route_against_every_role(routes, own_server):
         # An empty Idempotency-Key is refused just after the role is checked, so no POST has an effect.
         headers = {"idempotency-key": ""} | ({"x-api-key": key} if key else {})
         with client.stream(method, path, headers=headers) as response:
+            if not path.endswith("/stream"):
+                response.read()  # so that the connection is used again
             return response.status_code
 
     wrong = []

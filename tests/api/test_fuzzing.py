@@ -6,6 +6,7 @@ from collections import Counter
 from contextlib import suppress
 
 import pytest
+import requests
 import schemathesis
 from hypothesis import HealthCheck, Phase, given, settings
 from schemathesis.checks import not_a_server_error
@@ -55,11 +56,12 @@ def test_no_request_breaks_the_service_or_its_schema(own_server, request):
             real = {"id": "p0" if "subjects" in case.path else 2 if "keys" in case.path else 1, "name": "default"}
             case.path_parameters = {name: real.get(name, 1) for name in case.path_parameters or {}}
         for site in sites:
-            reply = case.call(base_url=site.server.url, headers={"X-API-Key": ADMIN_KEY}, timeout=60)
+            reply = case.call(base_url=site.server.url, headers={"X-API-Key": ADMIN_KEY}, session=session, timeout=60)
             statuses[reply.status_code] += 1
             case.validate_response(reply, checks=CHECKS)
 
-    with Receiver() as receiver:
+    with Receiver() as receiver, requests.Session() as session:
+        session.trust_env = False
         for operation in sorted(operations, key=lambda each: (each.method == "delete", -len(each.path))):
             if operation.path == "/v1/events/stream":
                 continue  # it never ends

@@ -14,6 +14,7 @@ from tests.vision.photos import encoded, scene
 def staffed(site):
     for person in range(4):
         site.enrol(f"p{person}", face(person, 0), face(person, 1))
+    site.edit("p1", badge="007", name="Zoë")
     return site
 
 
@@ -68,10 +69,11 @@ def test_enrolment_and_deletion_count_at_once_under_a_trained_model(office):
     assert office.identify(face(1, 5))["model"]["id"] == model["id"], "the model never saw the newcomer"
 
 
-def test_the_threshold_follows_the_target(office):
-    usual = office.identify(face(0, 5))["threshold"]
-    expect(office.patch(f"/v1/galleries/{office.gallery}", json={"target_fpir": 1e-6}), 200)
-    assert office.identify(face(0, 5))["threshold"] > usual
+def test_the_threshold_follows_the_target(site):
+    site.enrol("ann", face(0))
+    usual = site.identify(face(0, 5))["threshold"]
+    expect(site.patch(f"/v1/galleries/{site.gallery}", json={"target_fpir": 1e-6}), 200)
+    assert site.identify(face(0, 5))["threshold"] > usual
 
 
 def test_candidates_come_closest_first(lobby):
@@ -81,13 +83,12 @@ def test_candidates_come_closest_first(lobby):
     assert similarities == sorted(similarities, reverse=True)
 
 
-def test_verify_checks_one_claim(office):
-    office.edit("p1", badge="007", name="Zoë")
-    answer = office.verify(face(1, 5), badge="007")
+def test_verify_checks_one_claim(lobby):
+    answer = lobby.verify(face(1, 5), badge="007")
     assert (answer["decision"], answer["subject"], answer["name"], answer["badge"]) == ("match", "p1", "Zoë", "007")
-    assert answer["threshold"] < office.identify(face(1, 5))["threshold"]
+    assert answer["threshold"] < lobby.identify(face(1, 5))["threshold"]
 
-    impostor = office.verify(face(2, 5), subject="p1")
+    impostor = lobby.verify(face(2, 5), subject="p1")
     assert (impostor["decision"], impostor["subject"], impostor["badge"]) == ("unknown", None, None)
 
 
@@ -100,24 +101,21 @@ def test_verify_checks_one_claim(office):
         ({"subject": "p1", "badge": "007"}, 422, "invalid_request"),
     ],
 )
-def test_verify_needs_exactly_one_known_claim(site, claim, status, code):
-    expect(site.post("/v1/verify", content=face(1), params=claim), status, code)
+def test_verify_needs_exactly_one_known_claim(lobby, claim, status, code):
+    expect(lobby.post("/v1/verify", content=face(1), params=claim), status, code)
 
 
-@pytest.mark.parametrize(
-    "bar", [{"active": False}, {"valid_until": "2001-01-01T00:00:00Z"}, {"valid_from": "2999-01-01T00:00:00+02:00"}]
-)
-def test_someone_barred_is_denied_and_not_named(office, bar):
-    office.edit("p0", badge="1", **bar)
-    for answer in (office.identify(face(0, 5)), office.verify(face(0, 5), subject="p0")):
-        assert (answer["decision"], answer["subject"], answer["badge"]) == ("denied", None, None)
-    assert office.who(face(1, 5)) == "p1"
+def test_someone_barred_is_denied_and_not_named_even_under_a_second_id(office):
+    past, future = "2001-01-01T00:00:00Z", "2999-01-01T00:00:00+02:00"
+    for bar in ({"active": False}, {"valid_until": past}, {"valid_from": future}):
+        office.edit("p0", badge="1", **bar)
+        for answer in (office.identify(face(0, 5)), office.verify(face(0, 5), badge="1")):
+            assert (answer["decision"], answer["subject"], answer["badge"]) == ("denied", None, None), bar
+        assert office.who(face(1, 5)) == "p1"
 
-    office.edit("p0", active=True, valid_from="2001-01-01T00:00:00Z", valid_until="2999-01-01T00:00:00Z")
-    assert office.who(face(0, 5)) == "p0"
+        office.edit("p0", active=True, valid_from="2000-01-01T00:00:00Z", valid_until="3000-01-01T00:00:00Z")
+        assert office.who(face(0, 5)) == "p0"
 
-
-def test_a_second_id_does_not_undo_a_suspension(office):
     office.enrol("alias", face(0, 0), face(0, 1), force=True)
     office.edit("alias", active=False)
     assert office.identify(face(0, 5))["decision"] == "denied"

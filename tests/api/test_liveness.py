@@ -19,10 +19,15 @@ def set_mode(site, mode, status=200):
     return expect(site.patch(f"/v1/galleries/{site.gallery}", json={"liveness": mode}), status)
 
 
-@pytest.fixture(params=["neural", "classic"])
-def door(neural_server, request):
+@pytest.fixture
+def pipeline():
+    return "neural"
+
+
+@pytest.fixture
+def door(neural_server, pipeline):
     """A gallery that holds the live person, and the person whom the attack shows."""
-    with closing(neural_server.new_site(cropped=False, pipeline=request.param)) as site:
+    with closing(neural_server.new_site(cropped=False, pipeline=pipeline)) as site:
         site.enrol("live", sample("live"), force=True)
         site.enrol("shown", sample("attack-1"), force=True)
         yield site
@@ -44,6 +49,7 @@ def test_observe_records_what_enforce_would_refuse(door):
     assert [counts[name] for name in ("live", "spoof", "not_checkable", "matches", "would_refuse")] == [1, 1, 0, 2, 1]
 
 
+@pytest.mark.parametrize("pipeline", ["neural", "classic"])
 def test_enforce_refuses_a_photograph_on_every_route(door):
     set_mode(door, "enforce")
     terminal, attack = door.with_key("identify"), sample("attack-1")

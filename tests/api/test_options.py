@@ -44,12 +44,13 @@ def refusal(response):
         ("GET", "/v1/jobs", "kind", "would ignore"),
     ],
 )
-def test_a_misplaced_option_says_what_to_send(site, method, path, option, advice):
+def test_a_misplaced_option_says_what_to_send(sqlite_server, method, path, option, advice):
+    site = sqlite_server.site()
     assert advice in refusal(site.request(method, path, params={option: "1"}))
 
 
-def test_every_option_of_every_route_is_refused_when_misspelt(site):
-    checked = 0
+def test_every_option_of_every_route_is_refused_when_misspelt(sqlite_server):
+    site, checked = sqlite_server.new_site(), 0
     for path, operations in site.read("/openapi.json")["paths"].items():
         for method, operation in operations.items():
             query = [each for each in operation.get("parameters", []) if each["in"] == "query"]

@@ -28,7 +28,8 @@ OPEN_FILES = 256
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    running = Server(tmp_path_factory.mktemp("strain"), concurrency=1).launch()
+    sooner = {"app.commands.server.http.HEADER_SECONDS": 2}
+    running = Server(tmp_path_factory.mktemp("strain"), constants=sooner, concurrency=1).launch()
     resource.prlimit(running.process.pid, resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
     try:
         yield running.await_ready()
@@ -48,6 +49,7 @@ def test_connections_without_a_whole_header_keep_nobody_out_and_are_closed(site)
             silent.append(stack.enter_context(connect(site.server)))
             silent[-1].sendall(b"POST /v1/identify HTTP/1.1\r\nHost:" if number % 2 else b"")
         assert site.server.site(site.gallery).who(face(0, 1)) == "ann"
+        assert select.select(silent[:1], [], [], 0)[0], "the oldest has made room"
 
         second_request = stack.enter_context(connect(site.server))
         second_request.sendall(b"GET /healthz HTTP/1.1\r\nHost: facegate\r\n\r\n")
@@ -62,9 +64,10 @@ def test_stalled_uploads_make_room_for_a_door(site, path):
     site.enrol("ann", face(0))
     header = f"POST {path} HTTP/1.1\r\nHost: facegate\r\nX-API-Key: {site.key}\r\nContent-Length: {32 * MB}\r\n\r\n"
     with ExitStack() as stack:
-        stalled = [stack.enter_context(connect(site.server)) for _ in range(4)]
-        for upload in stalled:
-            upload.sendall(header.encode() + bytes(32 * MB - 1))
+        stalled, unfinished = [], header.encode() + bytes(32 * MB - 1)
+        for _ in range(4):
+            stalled.append(stack.enter_context(connect(site.server)))
+            stalled[-1].sendall(unfinished)
         door = site.with_key("identify")
 
         def a_stalled_upload_is_refused():

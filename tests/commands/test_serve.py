@@ -52,11 +52,13 @@ def test_changing_the_admin_key_setting_retires_the_old_key(own_server):
 def test_start_up_failures_are_one_line(own_server):
     server = own_server()
     assert "FACEGATE_QUEUE_SIZE" in one_line(server.command("serve", queue_size="many"))
-    assert "postgresql://" in one_line(server.command("serve", database_url="mysql://somewhere/db"))
+    assert "postgresql://" in one_line(server.command("serve", database_url="mysql://127.0.0.1/db"))
     assert "no database" in one_line(server.command("backup", server.folder / "out.backup"))
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "in use" in one_line(server.command("serve", "--port", taken.getsockname()[1]))
-        url = f"postgresql://user:hunter2@127.0.0.1:{taken.getsockname()[1]}/db?connect_timeout=2"
+    with socket.socket() as unanswered:
+        unanswered.bind(("127.0.0.1", 0))
+        url = f"postgresql://user:hunter2@127.0.0.1:{unanswered.getsockname()[1]}/db"
         line = one_line(server.command("serve", database_url=url))
     assert "Cannot open" in line
     assert "hunter2" not in line
@@ -74,7 +76,8 @@ def test_a_neural_gallery_without_its_weights_never_falls_back(own_server, orl):
 
 
 def test_old_events_are_forgotten(own_server):
-    site = own_server(event_retention_days=1e-9).start().site()
+    sooner = {"app.services.container.HOUSEKEEPING_SECONDS": 0.05}
+    site = own_server(constants=sooner, event_retention_days=1e-9).start().site()
     site.enrol("ann", face(0))
     eventually(lambda: site.items("/v1/events") == [])
     assert site.who(face(0, 1)) == "ann"

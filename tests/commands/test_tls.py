@@ -11,11 +11,10 @@ from tests.generated_faces import face
 from tests.servers import ADMIN_KEY
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_only_a_client_that_trusts_the_authority_is_served(own_server, tmp_path, workers):
+def test_only_a_client_that_trusts_the_authority_is_served(own_server, tmp_path):
     files, other = issue(tmp_path / "ours"), issue(tmp_path / "other")
     flags = ["--tls-cert", str(files.cert), "--tls-key", str(files.key)]
-    server = own_server(workers=workers).launch("serve", "--port", "0", *flags).await_ready()
+    server = own_server().launch("serve", "--port", "0", *flags).await_ready()
     assert server.url.startswith("https://")
 
     with pytest.raises(httpx.TransportError):

@@ -1,15 +1,18 @@
 """`facegate serve --workers 2`. Consecutive connections reach different workers."""
 
 import socket
+import ssl
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import httpx
 import psutil
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.api.test_events import messages
 from tests.api.test_webhooks import settled, subscribe
+from tests.certificates import issue
 from tests.commands.test_serve import one_line
 from tests.durability.consistency import assert_consistent
 from tests.durability.test_kills import is_running
@@ -19,9 +22,17 @@ from tests.servers import Server, eventually, expect
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with Server(tmp_path_factory.mktemp("workers"), workers=2) as running:
-        yield running
+def kept_server(tmp_path_factory):
+    yield (server := Server(tmp_path_factory.mktemp("workers")))
+    server.stop()
+
+
+@pytest.fixture
+def server(kept_server):
+    """Workers start slowly, so the tests share them until one stops the server."""
+    if not kept_server.process or kept_server.process.poll() is not None:
+        kept_server.launch("serve", "--port", "0", "--workers", "2").await_ready()
+    return kept_server
 
 
 def workers_of(server):
@@ -94,9 +105,8 @@ def test_a_dead_worker_is_replaced_and_the_other_serves_meanwhile(site):
     assert_consistent(site.server)
 
 
-def test_sigterm_lets_a_request_finish_and_leaves_nothing_behind(own_server):
-    server = own_server().launch("serve", "--port", "0", "--workers", "2").await_ready()
-    site, workers = server.site(), workers_of(server)
+def test_sigterm_lets_a_request_finish_and_leaves_nothing_behind(server, site):
+    workers, earlier_log = workers_of(server), server.log
     shared_folder = Path(workers[0].cmdline()[-4])
     site.enrol("ann", face(0))
 
@@ -115,14 +125,21 @@ def test_sigterm_lets_a_request_finish_and_leaves_nothing_behind(own_server):
     assert server.process.wait() == 0
     assert not any(map(is_running, workers))
     assert not shared_folder.exists()
-    assert '"error"' not in server.log
+    assert '"error"' not in server.log.removeprefix(earlier_log)
 
 
-def test_workers_share_a_postgres_and_end_with_a_killed_supervisor(own_server, postgres):
-    server = own_server(database_url=postgres.new_database(), workers=2).start()
+def test_workers_serve_tls_share_a_postgres_and_end_with_a_killed_supervisor(own_server, postgres, tmp_path):
+    files = issue(tmp_path / "tls")
+    server = own_server(database_url=postgres.new_database(), workers=2, tls_cert=files.cert, tls_key=files.key).start()
+    with pytest.raises(httpx.TransportError):
+        httpx.get(server.url.replace("https", "http") + "/healthz", trust_env=False)
+    httpx.get(f"{server.url}/healthz", verify=ssl.create_default_context(cafile=files.ca), trust_env=False)
     one, other = at_each_worker(server.site())
     one.enrol("ann", face(0))
     assert other.who(face(0, 1)) == "ann"
+    for client in (one, other):
+        client.close()  # a worker would wait for an idle client to answer the end of TLS
+    assert '"error"' not in server.log
     workers = workers_of(server)
     server.kill()
     eventually(lambda: not any(map(is_running, workers)))
