@@ -3,47 +3,24 @@
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import NamedTuple
 
 from pydantic import SecretStr, ValidationError
-from sqlalchemy import Connection, insert, select
+from sqlalchemy import Connection, select
 
 from app.errors import Conflict, FacegateError, Invalid, NotFound
 from app.services.activity import audit
 from app.services.activity.event_types import CountDetails, RestoreDetails
 from app.services.auth.keys import Keys, NewKey
 from app.services.common.callers import SERVICE, Caller
-from app.services.people.restoring import (
-    Difference,
-    Standing,
-    barred_people,
-    has_held,
-    kept_tables,
-    load_standing,
-    narrow,
-    note_lost,
-    read_standing,
-    retire_lax_models,
-    save_standing,
-    serving_models,
-)
+from app.services.people.restoring import Restored, load_backup, save_standing
 from app.services.state import standby
 from app.services.state.hooks import Hooks
-from app.services.state.restrictions import Kept
 from app.settings import Settings
-from app.storage import backup, encryption, ledger, scrubbing
+from app.storage import backup, encryption, scrubbing
 from app.storage.cipher import Cipher
 from app.storage.database import Database
 from app.storage.opening import open_database
-from app.storage.tables import keys, subjects
-
-_REVOKED_FROM_SETTINGS = select(keys).where(keys.c.from_settings, keys.c.revoked_at.is_not(None))
-
-
-class Restored(NamedTuple):
-    counts: backup.Counts  # of the backup's rows, by table
-    later: list[Difference]  # what the backup held that was removed or restricted since
-    standby: bool
+from app.storage.tables import subjects
 
 
 def open_existing(settings: Settings) -> Database:
@@ -84,7 +61,7 @@ def resume(database: Database, caller: Caller) -> bool:
 
 def save_ledger(database: Database, settings: Settings, file: Path, hooks: Sequence[Hooks]) -> backup.Counts:
     def add_standing(source: Connection, target: Connection, cipher: Cipher) -> None:
-        save_standing(source, database.cipher, target, cipher, kept_tables(hooks))
+        save_standing(source, database.cipher, target, cipher, hooks)
 
     return backup.save_ledger(database, file, settings.encryption_key, add_standing)
 
@@ -100,62 +77,22 @@ def restore(
     ledger_file: Path | None = None,
     old_key: SecretStr | None = None,
 ) -> Restored:
-    """Load a backup and, in the same transaction, remove and restrict again whatever was since."""
-    passphrases, tables = [settings.encryption_key, *filter(None, [old_key])], kept_tables(hooks)
+    """Load a backup in one transaction."""
+    passphrases = [settings.encryption_key, *filter(None, [old_key])]
     with backup.restoring(database, file, ledger_file, passphrases, settings.data_dir) as restoring:
-        connection, cipher = restoring.connection, restoring.cipher
+        connection = restoring.connection
         if not replace and connection.scalar(select(subjects.c.id).limit(1)):
             raise Conflict("database_not_empty", "People are enrolled here. Add --replace to overwrite them.")
-        standings, barred = _later_standings(restoring, tables), barred_people(connection)
-        revoked, serving = connection.execute(_REVOKED_FROM_SETTINGS).mappings().all(), serving_models(connection)
-
-        counts = restoring.load()
-        compared = {name: (each, has_held(each, connection, tables)) for name, each in standings.items()}
-        is_own_past = "here" in compared and compared["here"][1]
-        if not is_own_past or standby.on_standby(connection):
-            copy_of = max(each.taken_at for each in (restoring.backup, restoring.ledger) if each)
-            standby.set_standby(connection, True, copy_of)
-
-        connection.exec_driver_sql("SAVEPOINT loaded")  # to report what is not kept, it is applied and undone
-        entries = ledger.entries_since(connection, restoring.backup.connection)
-        later = [narrow(connection, cipher, each, entries, list(compared.values())) for each in tables]
-        if is_own_past:
-            note_lost(connection, cipher, barred)
-            later.append(retire_lax_models(connection, serving))
-        for key in revoked:  # or the setting would make it anew
-            if not connection.scalar(select(keys.c.id).filter_by(digest=key["digest"])):
-                connection.execute(insert(keys), {name: value for name, value in key.items() if name != "id"})
-        if not keep_erasures:
-            connection.exec_driver_sql("ROLLBACK TO SAVEPOINT loaded")
-
-        for each in hooks:
-            each.after_restore(connection)
+        restored = load_backup(restoring, hooks, keep_erasures=keep_erasures)
         Keys(database, settings).ensure_admin(connection)
-        restored = Restored(
-            counts, [each for each in later if each.removed or each.restricted], standby.on_standby(connection)
-        )
-        audit.record(connection, SERVICE, "backup.restored", details=_details(restored, keep_erasures))
+        details = RestoreDetails(subjects=restored.counts["subjects"])
+        if rows := sum(len(each.removed) + len(each.restricted) for each in restored.later):
+            details["kept" if keep_erasures else "undone"] = rows
+        if restored.standby:
+            details["standby"] = True
+        audit.record(connection, SERVICE, "backup.restored", details=details)
     scrubbing.empty_log(database)
     return restored
-
-
-def _later_standings(restoring: backup.Restore, tables: Sequence[Kept]) -> dict[str, Standing]:
-    """Those of the ledger file and of this database, each unless it is older than the backup."""
-    standings, file, taken_at = {}, restoring.ledger, restoring.backup.taken_at
-    if file and file.taken_at >= taken_at:
-        standings["file"] = (read_standing if file.is_backup else load_standing)(file.connection, file.cipher, tables)
-    if (standby.copied_at(restoring.connection) or taken_at) >= taken_at:
-        standings["here"] = read_standing(restoring.connection, restoring.cipher, tables)
-    return standings
-
-
-def _details(restored: Restored, kept: bool) -> RestoreDetails:
-    details = RestoreDetails(subjects=restored.counts["subjects"])
-    if rows := sum(len(each.removed) + len(each.restricted) for each in restored.later):
-        details["kept" if kept else "undone"] = rows
-    if restored.standby:
-        details["standby"] = True
-    return details
 
 
 def rotate_encryption_key(settings: Settings, new_key: SecretStr) -> bool:
@@ -170,11 +107,10 @@ def rotate_encryption_key(settings: Settings, new_key: SecretStr) -> bool:
         open_existing(settings.model_copy(update={"encryption_key": new_key})).close()
         return False
     with closing(database):
-        encryption.rotate(
-            database,
-            new_key.get_secret_value(),
-            lambda connection: audit.record(connection, SERVICE, "encryption.rotated"),
-        )
+        with database.write() as connection:
+            cipher = encryption.change_key(connection, database.cipher, new_key.get_secret_value())
+            audit.record(connection, SERVICE, "encryption.rotated")
+        database.cipher = cipher
         with suppress(FacegateError):  # the rotation stands, and housekeeping does this again
             scrubbing.scrub(database, even_if_large=True)
     return True

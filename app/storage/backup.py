@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 from filelock import FileLock
 from pydantic import SecretStr
-from sqlalchemy import Connection, Table, delete, exc, insert, select, text, update
+from sqlalchemy import Connection, Table, delete, exc, insert, select, update
 
 from app.clock import now
 from app.errors import Conflict, FacegateError, Invalid, StorageFull, Unavailable
@@ -63,7 +63,7 @@ class Restore:
             self.connection.execute(delete(table))
         counts = _copy(self.backup.connection, self.backup.cipher, self.connection, self.cipher, _data())
         for file in filter(None, (self.backup, self.ledger)):
-            _join_ledger(file.connection, file.cipher, self.connection, self.cipher)
+            _copy(file.connection, file.cipher, self.connection, self.cipher, _LEDGER)
         self.connection.execute(update(tables.galleries).values(epoch=secrets.token_hex(8)))
         scrubbing.note_erasure(self.connection)
         return counts
@@ -90,9 +90,14 @@ def restoring(
         marks = [_BACKUP, _LEDGER_ONLY]
         ledger = stack.enter_context(_opened(ledger_file, marks, passphrases, scratch)) if ledger_file else None
         target = stack.enter_context(database.write())
-        if not database.sqlite_file:
-            target.execute(text("LOCK facts"))  # every writer reads it first: see `Cipher.require_current`
+        facts.lock(target)
         yield Restore(target, database.cipher, backup, ledger)
+
+
+def sweep(database: Database, data_dir: Path) -> None:
+    """Remove the copies that killed processes left on this machine."""
+    _sweep_under(data_dir)
+    _sweep_noted(database)
 
 
 def _data() -> list[Table]:
@@ -110,7 +115,9 @@ def _write(
 ) -> Counts:
     if file.exists():
         raise Conflict("file_exists", f"{file} exists already. Choose another name.")
-    with _noted(database, file.parent), _scratch_file(file.parent) as partial:
+    _sweep_noted(database)
+    _note(database, str(file.parent.resolve()))
+    with _scratch_file(file.parent) as partial:
         with (
             closing(open_url(sqlite_url(partial), passphrase)) as backup,
             backup.write() as target,
@@ -124,6 +131,7 @@ def _write(
         with partial.open("rb+") as written:
             os.fsync(written.fileno())
         partial.rename(file)
+    _note(database, None)
     return counts
 
 
@@ -162,29 +170,19 @@ def _is_whole(file: Path, marks: list[str]) -> bool:
         return False
 
 
-def _copy(
-    source: Connection, source_cipher: Cipher, target: Connection, target_cipher: Cipher, which: list[Table]
-) -> Counts:
+def _copy(source: Connection, old: Cipher, target: Connection, new: Cipher, which: list[Table]) -> Counts:
+    """Copy the tables' rows, and count them. Of the ledger's, only those that the target lacks are copied."""
     counts = {}
     for table in which:
         sealed, counts[table.name] = sealed_columns(table), 0
-        for rows in batches(source, table):
-            target.execute(insert(table), [row | resealed(row, sealed, source_cipher, target_cipher) for row in rows])
-            counts[table.name] += len(rows)
+        held = set(target.scalars(select(table.c.token))) if table in _LEDGER else set()
+        for batch in batches(source, table):
+            if rows := [row | resealed(row, sealed, old, new) for row in batch if row.get("token") not in held]:
+                target.execute(insert(table), rows)
+                counts[table.name] += len(rows)
         if "id" in table.c:
             raise_last_id(target, table, last_id(source, table))
     return counts
-
-
-def _join_ledger(source: Connection, source_cipher: Cipher, target: Connection, target_cipher: Cipher) -> None:
-    """Add the entries and secrets that the target lacks."""
-    for table in _LEDGER:
-        sealed, held = sealed_columns(table), set(target.scalars(select(table.c.token)))
-        for rows in batches(source, table):
-            if new := [row for row in rows if row["token"] not in held]:
-                target.execute(
-                    insert(table), [row | resealed(row, sealed, source_cipher, target_cipher) for row in new]
-                )
 
 
 @contextmanager
@@ -195,22 +193,8 @@ def _scratch_file(parent: Path) -> Iterator[Path]:
         yield Path(folder, _COPY)
 
 
-@contextmanager
-def _noted(database: Database, parent: Path) -> Iterator[None]:
-    """Tell `sweep` to look under `parent` too, unless the block ends without error."""
-    _sweep_noted(database)
-    _note(database, str(parent.resolve()))
-    yield
-    _note(database, None)
-
-
-def sweep(database: Database, data_dir: Path) -> None:
-    """Remove the copies that killed processes left on this machine."""
-    _sweep_under(data_dir)
-    _sweep_noted(database)
-
-
 def _note(database: Database, parent: str | None) -> None:
+    """Tell `sweep` to look under `parent` too."""
     with suppress(StorageFull), database.write() as connection:  # a full disk must not prevent a backup to another
         facts.put(connection, _SCRATCH_PARENT, parent)
 

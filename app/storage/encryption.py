@@ -1,15 +1,13 @@
 """Checks the passphrase against a database, encrypts one that was plain, and changes the passphrase."""
 
 import os
-from collections.abc import Callable
 
-from sqlalchemy import Connection, Table, bindparam, text, update
+from sqlalchemy import Connection, Table, bindparam, update
 
 from app.errors import FacegateError
 from app.storage import facts, scrubbing
 from app.storage.bulk import batches, resealed, sealed_columns
 from app.storage.cipher import FACT, Cipher
-from app.storage.database import Database
 from app.storage.migrate import stored_tables
 
 MIN_PASSPHRASE_LENGTH = 16
@@ -24,7 +22,7 @@ def unlock(connection: Connection, passphrase: str | None) -> Cipher:
         facts.put(connection, _PLAIN_COLUMN, None)
     plain = Cipher(None, fact="")
     if fact is None:
-        return _change_key(connection, plain, passphrase) if passphrase else plain
+        return change_key(connection, plain, passphrase) if passphrase else plain
     cipher = _checked_cipher(fact, passphrase)
     if plain_column:
         table, _, column = plain_column.partition(".")
@@ -33,15 +31,24 @@ def unlock(connection: Connection, passphrase: str | None) -> Cipher:
     return cipher
 
 
-def rotate(database: Database, passphrase: str, within: Callable[[Connection], object]) -> None:
-    """Encrypt everything under a new passphrase, in one transaction. `within` is called last in it.
-
-    Afterwards, every other process that has the database open is refused when it writes.
-    """
-    with database.write() as connection:
-        cipher = _change_key(connection, database.cipher, passphrase)
-        within(connection)
-    database.cipher = cipher
+def change_key(connection: Connection, old: Cipher, passphrase: str) -> Cipher:
+    """Encrypt everything under a new passphrase. Once that commits, a process with the `old` cipher cannot write."""
+    if len(passphrase) < MIN_PASSPHRASE_LENGTH:
+        raise FacegateError(
+            "encryption_key_weak",
+            f"FACEGATE_ENCRYPTION_KEY needs at least {MIN_PASSPHRASE_LENGTH} characters: try `openssl rand -hex 32`.",
+        )
+    salt = os.urandom(16)
+    new = Cipher.from_passphrase(passphrase, salt)
+    new.fact = f"{salt.hex()}:{new.seal(b'').hex()}"
+    facts.lock(connection)
+    old.require_current(connection)
+    for table in stored_tables().values():
+        if columns := sealed_columns(table):
+            _reseal(connection, table, columns, old, new)
+    facts.put(connection, FACT, new.fact)
+    scrubbing.note_erasure(connection)  # the copies that are plain, or under the old key
+    return new
 
 
 def _checked_cipher(fact: str, passphrase: str | None) -> Cipher:
@@ -57,26 +64,6 @@ def _checked_cipher(fact: str, passphrase: str | None) -> Cipher:
         ) from None
     cipher.fact = fact
     return cipher
-
-
-def _change_key(connection: Connection, old: Cipher, passphrase: str) -> Cipher:
-    if len(passphrase) < MIN_PASSPHRASE_LENGTH:
-        raise FacegateError(
-            "encryption_key_weak",
-            f"FACEGATE_ENCRYPTION_KEY needs at least {MIN_PASSPHRASE_LENGTH} characters: try `openssl rand -hex 32`.",
-        )
-    salt = os.urandom(16)
-    new = Cipher.from_passphrase(passphrase, salt)
-    new.fact = f"{salt.hex()}:{new.seal(b'').hex()}"
-    if connection.dialect.name == "postgresql":  # on SQLite the transaction is the lock
-        connection.execute(text("LOCK facts"))  # waits for every writer: see `Cipher.require_current`
-    old.require_current(connection)
-    for table in stored_tables().values():
-        if columns := sealed_columns(table):
-            _reseal(connection, table, columns, old, new)
-    facts.put(connection, FACT, new.fact)
-    scrubbing.note_erasure(connection)  # the copies that are plain, or under the old key
-    return new
 
 
 def _reseal(connection: Connection, table: Table, columns: list[str], old: Cipher, new: Cipher) -> None:

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from sqlalchemy import Connection, bindparam, delete, select
+from sqlalchemy import Connection, bindparam, delete, select, text
 from sqlalchemy.dialects import postgresql, sqlite
 
 from app.storage.tables import facts
@@ -33,3 +33,9 @@ def put(connection: Connection, name: str, value: str | None) -> None:
 def remove_if(connection: Connection, name: str, value: str) -> None:
     """Remove a fact, unless it has changed from `value` meanwhile."""
     connection.execute(delete(facts).filter_by(name=name, value=value))
+
+
+def lock(connection: Connection) -> None:
+    """Wait for every other writer, and keep new ones out. Each reads `facts` first: see `Cipher.require_current`."""
+    if connection.dialect.name == "postgresql":  # on SQLite the transaction is the lock
+        connection.execute(text("LOCK facts"))

@@ -10,24 +10,11 @@ from collections.abc import Collection, Iterable, Mapping
 from datetime import datetime
 from typing import Any, Literal, Protocol
 
-from sqlalchemy import (
-    Column,
-    ColumnElement,
-    Connection,
-    Select,
-    Table,
-    Text,
-    delete,
-    exists,
-    insert,
-    select,
-    true,
-    tuple_,
-)
+from sqlalchemy import ColumnElement, Connection, Select, delete, exists, insert, select, true, tuple_
 
 from app.clock import now
 from app.storage.cipher import Cipher
-from app.storage.tables import Sealed, ledger, ledger_secrets, metadata, subjects
+from app.storage.tables import ledger, ledger_secrets, subjects
 
 Kind = Literal[
     "gallery.erased",
@@ -46,9 +33,6 @@ Entries = dict[tuple[str, int, datetime], list[Mapping[str, Any] | None]]
 _BATCH = 5000
 _IS_RENAME = ledger.c.kind == "subject.renamed"
 _TABLES = {"gallery": "galleries", "subject": "subjects", "photo": "photos", "key": "keys"}
-
-# Only a ledger file has rows here: see `app.services.people.restoring`.
-standings = Table("standings", metadata, Column("name", Text, primary_key=True), Column("data", Sealed, nullable=False))
 
 
 class Row(Protocol):
@@ -133,7 +117,9 @@ def erased_photos(connection: Connection, cipher: Cipher, subject_id: int, diges
 
 
 def _note_named(connection: Connection, cipher: Cipher, kind: Kind, rows: Iterable[tuple[Row, str]]) -> None:
-    secret = (_secrets(connection, cipher) or [_new_secret(connection, cipher)])[0]
+    if not (secret := next(iter(_secrets(connection, cipher)), None)):
+        secret = secrets.token_bytes(32)
+        connection.execute(insert(ledger_secrets).values(token=_token(), secret=cipher.seal(secret)))
     _insert(connection, [_entry(kind, row) | {"id_digest": _digest(secret, name)} for row, name in rows])
 
 
@@ -160,12 +146,6 @@ def _insert(connection: Connection, entries: list[dict[str, Any]]) -> None:
 def _secrets(connection: Connection, cipher: Cipher) -> list[bytes]:
     """There are several after the ledgers of two databases were joined."""
     return [cipher.open(sealed) for sealed in connection.scalars(select(ledger_secrets.c.secret))]
-
-
-def _new_secret(connection: Connection, cipher: Cipher) -> bytes:
-    secret = secrets.token_bytes(32)
-    connection.execute(insert(ledger_secrets).values(token=_token(), secret=cipher.seal(secret)))
-    return secret
 
 
 def _digest(secret: bytes, path: str) -> str:

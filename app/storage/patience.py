@@ -1,11 +1,11 @@
 """How long the current task may wait for the database. Only requests have short limits."""
 
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from time import monotonic
-from typing import Protocol
 
 from app.errors import Unavailable
 
@@ -23,12 +23,6 @@ PROMPT = Patience(3, 4, 15)  # key checks, health checks, event streams and enro
 DOOR = Patience(7, 8, 15)  # long enough to log a late match, which is then marked as expired
 
 _current = ContextVar("patience", default=LONG)
-
-
-class Acquirable(Protocol):
-    def acquire(self, *, timeout: float) -> bool: ...
-
-    def release(self) -> None: ...
 
 
 def current() -> Patience:
@@ -51,7 +45,7 @@ def lock_deadline() -> float:
 
 
 @contextmanager
-def holding(lock: Acquirable, deadline: float) -> Iterator[None]:
+def holding(lock: "threading.Lock | threading.Semaphore", deadline: float) -> Iterator[None]:
     """Hold a lock or semaphore. Raises `Unavailable` if it is not free by `deadline`."""
     if not lock.acquire(timeout=max(deadline - monotonic(), 0)):
         raise database_busy()

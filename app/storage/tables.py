@@ -324,6 +324,9 @@ ledger_secrets = Table(
     "ledger_secrets", metadata, Column("token", Text, primary_key=True), Column("secret", Sealed, nullable=False)
 )
 
+# Only a ledger file has rows here: see `app.services.people.restoring`.
+standings = Table("standings", metadata, Column("name", Text, primary_key=True), Column("data", Sealed, nullable=False))
+
 # Events remain after what they describe is deleted. A person is only a row id here, which their erasure clears.
 events = numbered(
     "events",

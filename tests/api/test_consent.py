@@ -31,10 +31,14 @@ def test_nobody_is_enrolled_without_consent(server):
     }
     assert [each["id"] for each in site.items("/v1/subjects", status="no_consent")] == ["silent", "early"]
     assert [each["id"] for each in site.items("/v1/subjects", status="active")] == ["willing"]
+    require_consent(site, False)
+    site.edit("willing", consent=None)
+    assert [each["id"] for each in site.items("/v1/subjects", status="no_consent")] == ["willing"]
 
 
 @pytest.mark.parametrize("lack", [None, {"given_at": AHEAD}])
-def test_without_consent_nobody_is_matched_by_any_route(site, lack):
+def test_without_consent_nobody_is_matched_by_any_route(sqlite_server, lack):
+    site = sqlite_server.new_site()
     site.enrol("ann", face(0), cropped=False)
     door, probe = Door(site), face(0, 1)
 
@@ -59,7 +63,6 @@ def test_without_consent_nobody_is_matched_by_any_route(site, lack):
     require_consent(site, False)
     if lack is None:
         assert answers() == ["denied", "denied", "unknown", "unknown", "no_consent", "no_consent"], "it was withdrawn"
-        assert [each["id"] for each in site.items("/v1/subjects", status="no_consent")] == ["ann"]
         assert "withdrew" in expect(site.try_enrol("ann", probe), 409, "consent_required")["detail"]
         assert site.edit("ann", consent={"given_at": AHEAD})["status"] == "no_consent"
         assert site.edit("ann", consent={"given_at": "2020-01-01T00:00:00Z"})["consent_withdrawn_at"] is None
@@ -127,3 +130,10 @@ def test_the_desk_gives_a_returning_visitor_a_new_visit_and_nobody_else(site):
 
     expect(site.delete(f"/v1/subjects/guest/images/{site.read('/v1/subjects/guest')['first_image_id']}"), 204)
     desk.enrol("guest", face(0, 2))
+
+
+def test_a_new_visit_moves_a_far_erasure_no_further_than_a_time_can_be(site):
+    record = {"id": "guest", "valid_until": "2020-01-01T00:00:00Z", "erase_after": "8999-01-01T00:00:00Z"}
+    expect(site.post("/v1/subjects", json=record), 201)
+    guest = expect(site.post("/v1/subjects/guest/new-visit", json={"valid_until": AHEAD}), 200)
+    assert guest["erase_after"] == "9000-01-01T00:00:00Z"

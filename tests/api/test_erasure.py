@@ -1,19 +1,11 @@
 import base64
-from datetime import timedelta
 
 import numpy as np
-import pytest
 from sqlalchemy import select
 
-from app.clock import now
-from app.errors import Invalid
-from app.services.common.callers import SERVICE
-from app.services.gallery.galleries import GalleryChange
-from app.services.people.listing import SubjectQuery
 from app.storage.tables import metadata
 from tests.durability.consistency import database_of
 from tests.generated_faces import face
-from tests.in_process import machines
 from tests.servers import eventually, expect
 
 PERSON = {
@@ -106,25 +98,3 @@ def test_probes_are_never_stored(sqlite_server):
     stored = stored_bytes(site.server)
     assert probe[1000:1032] not in stored
     assert b"trailing marker" not in stored
-
-
-def test_faces_are_erased_some_days_after_their_owners_have_left(new_database, tmp_path):
-    def with_faces(days_ahead):
-        machine.erasure.purge(now() + timedelta(days=days_ahead))
-        return {each.id: each.has_face for each in machine.subjects.page(SERVICE, SubjectQuery()).items}
-
-    with machines(tmp_path, new_database) as make:
-        machine = make()
-        for person, subject in enumerate(["suspended", "ended", "reinstated"]):
-            machine.enrol(subject, face(person))
-            machine.edit(subject, active=subject == "ended")
-        machine.edit("ended", valid_until=now() + timedelta(days=5))
-        machine.edit("reinstated", active=True)
-        assert all(with_faces(1000).values()), "by default they stay"
-        machine.galleries.update(SERVICE, "default", GalleryChange(erase_faces_after_days=30))
-        assert all(with_faces(29).values())
-        assert with_faces(31) == {"suspended": False, "ended": True, "reinstated": True}
-        assert with_faces(36) == {"suspended": False, "ended": False, "reinstated": True}
-        machine.edit("ended", valid_until=now() - timedelta(days=31))
-        with pytest.raises(Invalid, match="new visit first"):
-            machine.enrol("ended", face(1))

@@ -116,7 +116,8 @@ def test_a_photo_is_reached_only_through_its_owner(site):
         expect(site.request(method, f"/v1/subjects/bob/images/{image_id}"), 404, "image_not_found")
 
 
-def test_people_are_purged_when_their_time_is_up(site):
+def test_people_are_purged_when_their_time_is_up(sqlite_server):
+    site = sqlite_server.new_site()
     site.enrol("visitor", face(0))
     site.enrol("staff", face(1))
     site.edit("staff", erase_after="2999-01-01T00:00:00Z")

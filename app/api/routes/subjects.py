@@ -8,9 +8,8 @@ from app.api.guard import Admin, Enroller, Facegate, Finder, Privacy
 from app.api.routes.common import JPEG, Id, InGallery, guarded_router
 from app.services.common.fields import GalleryName, SubjectId
 from app.services.common.paging import Page
-from app.services.people.learning import LearnedFace
 from app.services.people.listing import Group, InOneGallery, SubjectQuery
-from app.services.people.photos import Export, Photo
+from app.services.people.photos import Export, LearnedFace, Photo
 from app.services.people.subjects import NewSubject, NewVisit, Subject, SubjectChange
 
 router = guarded_router("Subjects")
@@ -100,19 +99,19 @@ def list_learned(
     caller: Finder, services: Facegate, id: Who, query: Annotated[InOneGallery, Query()]
 ) -> Page[LearnedFace]:
     """The faces from visits that count in this person's template. Oldest first."""
-    return services.learned.page(caller, query.gallery, id, query)
+    return services.photos.learned(caller, id, query)
 
 
 @router.get("/subjects/{id}/learned/{face_id}", response_class=Response, responses=JPEG)
 def read_learned(caller: Privacy, services: Facegate, id: Who, face_id: Id, gallery: InGallery = None) -> Response:
     """The face with a margin. The viewing is logged."""
-    return Response(services.learned.jpeg(caller, gallery, id, face_id), media_type="image/jpeg")
+    return Response(services.photos.jpeg(caller, gallery, id, face_id, learned=True), media_type="image/jpeg")
 
 
 @router.delete("/subjects/{id}/learned", status_code=204, response_class=Response)
 def remove_learned(caller: Privacy, services: Facegate, id: Who, gallery: InGallery = None) -> None:
     """Their template is then made of their enrolled photos alone."""
-    services.learned.remove(caller, gallery, id)
+    services.erasure.forget_learned(caller, gallery, id)
 
 
 @router.delete("/galleries/{name}/learned", status_code=204, response_class=Response)
@@ -120,4 +119,4 @@ def remove_all_learned(
     caller: Privacy, services: Facegate, name: Annotated[GalleryName, Path(examples=["default"])]
 ) -> None:
     """Everyone's. Learning goes on unless the gallery's `learning` is `off`."""
-    services.learned.remove(caller, name)
+    services.erasure.forget_learned(caller, name)

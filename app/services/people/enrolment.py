@@ -1,14 +1,11 @@
 """Adding photos to a person."""
 
 import hashlib
-import json
-import operator
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from pydantic import BeforeValidator, Field
 from sqlalchemy import Connection, insert, select
 
 from app.clock import now
@@ -16,110 +13,23 @@ from app.errors import Conflict, FacegateError, Invalid, TooLarge
 from app.services.activity import audit
 from app.services.activity.event_types import EnrolledDetails, RefusalDetails
 from app.services.common.callers import Caller
-from app.services.common.fields import (
-    Document,
-    GalleryName,
-    Line,
-    Moment,
-    Options,
-    Record,
-    Rotation,
-    SubjectId,
-    is_none,
-)
 from app.services.people.enrolment_checks import Vetting
-from app.services.people.subjects import Consent, NewSubject, SubjectFields, insert_subject
-from app.services.search.cache import Cache, View
+from app.services.people.enrolment_records import Enrolled, EnrolOptions, Holder, PhotoResult  # noqa: F401
+from app.services.people.subjects import Consent, NewSubject, insert_subject
+from app.services.search.cache import Cache
 from app.services.state.gallery import Gallery, advance, find_gallery, lock_gallery, set_gallery
 from app.services.state.networks import serving_pipeline
 from app.services.state.restrictions import earlier
-from app.services.state.subject import Status, SubjectRow, lacks_consent, subject_not_found, subject_or_none
+from app.services.state.subject import SubjectRow, lacks_consent, subject_not_found, subject_or_none
 from app.services.state.templates import ever_had_face, refresh_templates, store_extraction
 from app.storage import ledger
-from app.storage.cipher import Cipher
 from app.storage.database import Database
 from app.storage.tables import photos, subjects
-from app.vision.face import Box, Face, Pipeline
+from app.vision.face import Face, Pipeline
 from app.vision.imaging.picture import Portrait
 from app.vision.networks.pipelines import Pipelines
 
 MAX_PHOTOS_A_REQUEST = 32
-
-
-def _from_json(value: object) -> object:
-    """A query or a form holds only text."""
-    try:
-        return json.loads(value) if isinstance(value, str) else value
-    except (ValueError, RecursionError):
-        raise ValueError("must be JSON") from None
-
-
-def _as_list(value: object) -> object:
-    return (_from_json(value) if value.startswith("[") else [value]) if isinstance(value, str) else value
-
-
-class EnrolOptions(Options):
-    subject: SubjectId | None = Field(None, examples=["e-1042"])
-    """Required, here or beside the image. The subject is created if new."""
-    gallery: GalleryName | None = None
-    """By default the key's own gallery, or else `default`."""
-    cropped: bool = False
-    """The images are face crops already."""
-    rotate: Rotation = 0
-    """Turn the images clockwise by 90, 180 or 270 degrees first."""
-    create: bool = True
-    """False answers 404 for a missing subject, so that a late upload cannot bring back someone who was erased."""
-    force: bool = False
-    """Admins only: take the main face, and skip the quality and duplicate checks."""
-    confirm: bool = False
-    """Admins only: the photos show this person, even if they are unlike the others."""
-    skip_deleted: bool = False
-    """Refuse a photo that was deleted from this person, so that running an import again does not bring it back."""
-
-    name: Line | None = None
-    """This and the fields below fill a new subject's record. For one that exists, they must equal the record's."""
-    badge: Line | None = None
-    groups: Annotated[list[Line] | None, BeforeValidator(_as_list)] = Field(None, max_length=100)
-    """In a query, repeat it for each group. In a form, send one group or a JSON list."""
-    active: bool | None = None
-    valid_from: Moment | None = None
-    valid_until: Moment | None = None
-    erase_after: Moment | None = None
-    consent: Annotated[Consent | None, BeforeValidator(_from_json)] = None
-    """In a query or a form, as JSON text."""
-    metadata: Annotated[Document | None, BeforeValidator(_from_json)] = None
-    """In a query or a form, as JSON text."""
-
-    def record(self) -> dict[str, Any]:
-        """Those of the record's fields that were sent."""
-        return {name: value for name in SubjectFields.model_fields if (value := getattr(self, name)) is not None}
-
-
-class Holder(Record):
-    id: str
-    name: str | None
-    status: Status
-
-
-class PhotoResult(Record):
-    status: Literal["stored", "already_stored", "refused"]
-    image_id: int | None = None
-    box: Box | None = None
-    code: str | None = Field(None, examples=[None])
-    """Why it was refused."""
-    detail: str | None = Field(None, examples=[None])
-    holder: Holder | None = Field(None, exclude_if=is_none)
-    """With `already_enrolled`: whose face it is. An enroll key is told only of a visitor whom it may let in again."""
-
-
-class Enrolled(Record):
-    subject: str = Field(examples=["e-1042"])
-    gallery: str = Field(examples=["default"])
-    created: bool
-    """Whether the subject is new."""
-    photos: list[PhotoResult]
-    """In the order they were sent."""
-
 
 Extracted = tuple[Face, Portrait] | FacegateError
 
@@ -139,7 +49,7 @@ class Enrolment:
     database: Database
     cache: Cache
     pipelines: Pipelines
-    in_turn: Callable[[Callable[[], Extracted]], Extracted] = operator.call  # runs one photo's extraction
+    in_turn: Callable[[Callable[[], Extracted]], Extracted]  # runs one photo's extraction
 
     def enrol(self, caller: Caller, images: Sequence[bytes], options: EnrolOptions) -> Enrolled:
         """Store the usable `images` for one subject. If none is usable, the first one's refusal is raised."""
@@ -162,7 +72,7 @@ class Enrolment:
             new = {digest: image for digest, image in zip(digests, images, strict=True) if digest not in stored}
             extracted = {digest: self._extract(pipeline, image, options) for digest, image in new.items()}
             with self.database.write() as connection:
-                change = self._begin(connection, caller, name, options.subject, options)
+                change = _Change(self, connection, caller, name, options.subject, options)
                 gallery = change.view.gallery
                 if change.view.pipeline == pipeline.name and set(digests) <= change.stored.keys() | new.keys():
                     outcome = change.apply(digests, extracted)
@@ -189,10 +99,8 @@ class Enrolment:
             if (view := self.cache.view(connection, gallery_name)).pipeline != photo.pipeline:
                 raise _gallery_changing()
             person = subject_or_none(connection, view.gallery, external_id)
-            vetting = Vetting.of(
-                connection, self.database.cipher, caller, view, person, len(_stored_photos(connection, person))
-            )
-            return vetting.admit(photo.face)
+            photo_count = len(_stored_photos(connection, person))
+            return Vetting(connection, self.database.cipher, caller, view, person, photo_count).admit(photo.face)
 
     def recall(self, gallery_name: str, portrait: Portrait, digest: str) -> Candidate:
         """A candidate from its portrait, on the pipeline that the gallery has now."""
@@ -213,22 +121,13 @@ class Enrolment:
         force: bool = False,
     ) -> Enrolled:
         """Add a candidate to an existing subject, in the caller's transaction. A refusal is raised."""
-        change = self._begin(connection, caller, gallery_name, external_id, EnrolOptions(create=False, force=force))
+        change = _Change(self, connection, caller, gallery_name, external_id, EnrolOptions(create=False, force=force))
         if change.view.pipeline != photo.pipeline:
             raise _gallery_changing()
         outcome = change.apply([photo.digest], {photo.digest: (photo.face, photo.portrait)})
         if isinstance(outcome, FacegateError):
             raise outcome
         return outcome
-
-    def _begin(
-        self, connection: Connection, caller: Caller, name: str, external_id: str, options: EnrolOptions
-    ) -> "_Change":
-        lock_gallery(connection, name)
-        view = self.cache.view(connection, name)
-        person = _enrollable(connection, caller, view.gallery, external_id, options)
-        stored = _stored_photos(connection, person)
-        return _Change(connection, self.database.cipher, caller, view, external_id, person, options, stored)
 
     def _extract(self, pipeline: Pipeline, image: bytes, options: EnrolOptions) -> Extracted:
         def extract() -> Extracted:
@@ -243,22 +142,21 @@ class Enrolment:
         return self.in_turn(extract)
 
 
-@dataclass
 class _Change:
-    """One request's writes, under the gallery's lock."""
+    """One request's writes. Making it locks the gallery, and raises if the request may add no photo."""
 
-    connection: Connection
-    cipher: Cipher
-    caller: Caller
-    view: View
-    external_id: str
-    person: SubjectRow | None
-    options: EnrolOptions
-    stored: dict[str, int]  # photo ids, by digest
+    def __init__(
+        self, owner: Enrolment, connection: Connection, caller: Caller, name: str, subject: str, options: EnrolOptions
+    ) -> None:
+        self.connection, self.cipher, self.caller = connection, owner.database.cipher, caller
+        self.external_id, self.options = subject, options
+        self.view = owner.cache.view(connection, lock_gallery(connection, name).name)
+        self.person = _enrollable(connection, caller, self.view.gallery, subject, options)
+        self.stored = _stored_photos(connection, self.person)
 
     def apply(self, digests: list[str], extracted: dict[str, Extracted]) -> Enrolled | FacegateError:
-        subject_id = self.person.id if self.person else None
-        vetting = Vetting.of(self.connection, self.cipher, self.caller, self.view, self.person, len(self.stored))
+        gallery, subject_id = self.view.gallery, self.person.id if self.person else None
+        vetting = Vetting(self.connection, self.cipher, self.caller, self.view, self.person, len(self.stored))
         vetting.forced, vetting.confirmed = self.options.force, self.options.confirm
         new = {digest: outcome for digest, outcome in extracted.items() if digest not in self.stored}
         if subject_id and self.options.skip_deleted:
@@ -268,19 +166,17 @@ class _Change:
         usable = {digest: outcome for digest, outcome in new.items() if not isinstance(outcome, FacegateError)}
         refused |= vetting.admit_all({digest: face for digest, (face, _) in usable.items()})
         accepted = {digest: outcome for digest, outcome in usable.items() if digest not in refused}
-        for digest in usable.keys() - accepted.keys():
-            self._record_refusal(subject_id, refused[digest])
+        for digest in usable.keys() - accepted.keys():  # refused for whose face it shows, which may be an attack
+            details = RefusalDetails(code=refused[digest].code)
+            audit.record(self.connection, self.caller, "photo.refused", gallery, subject_id=subject_id, details=details)
         if accepted:
             self._store(subject_id, accepted)
 
         results = []
         for digest in digests:
             if refusal := refused.get(digest):
-                results.append(
-                    PhotoResult(
-                        status="refused", code=refusal.code, detail=refusal.detail, holder=refusal.extra.get("holder")
-                    )
-                )
+                holder = refusal.extra.get("holder")
+                results.append(PhotoResult(status="refused", code=refusal.code, detail=refusal.detail, holder=holder))
             elif first_copy := accepted.pop(digest, None):
                 results.append(PhotoResult(status="stored", image_id=self.stored[digest], box=first_copy[0].box))
             else:
@@ -288,21 +184,13 @@ class _Change:
         if all(digest in refused for digest in digests):
             first = refused[digests[0]]
             return type(first)(first.code, first.detail, photos=[result.model_dump() for result in results])
-        return Enrolled(
-            subject=self.external_id, gallery=self.view.gallery.name, created=not self.person, photos=results
-        )
-
-    def _record_refusal(self, subject_id: int | None, refusal: FacegateError) -> None:
-        """Log a usable photo that was refused for whose face it shows. It may be an attack."""
-        gallery, details = self.view.gallery, RefusalDetails(code=refusal.code)
-        audit.record(self.connection, self.caller, "photo.refused", gallery, subject_id=subject_id, details=details)
+        return Enrolled(subject=self.external_id, gallery=gallery.name, created=not self.person, photos=results)
 
     def _store(self, subject_id: int | None, accepted: dict[str, tuple[Face, Portrait]]) -> None:
         connection, cipher, pipeline = self.connection, self.cipher, self.view.pipeline
         gallery = advance(connection, self.view.gallery, subjects=int(subject_id is None), photos=len(accepted))
         if gallery.pipeline is None:
-            set_gallery(connection, gallery, pipeline=pipeline)
-            gallery = replace(gallery, pipeline=pipeline)
+            gallery = set_gallery(connection, gallery, pipeline=pipeline)
         if subject_id is None and (record := self.options.record()):
             subject_id = insert_subject(connection, self.caller, gallery, NewSubject(id=self.external_id, **record))
         elif subject_id is None:

@@ -1,8 +1,6 @@
 """The checks that compare a new face with the faces already enrolled."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 from sqlalchemy import Connection
@@ -24,32 +22,23 @@ MAX_PHOTOS_A_SUBJECT = 500
 DUPLICATE_FPIR = 0.001  # a gallery with a lax target must not refuse newcomers at that rate
 
 
-@dataclass
 class Vetting:
     """Checks the faces of one request for one subject, and remembers those that it has admitted."""
 
-    connection: Connection
-    caller: Caller
-    view: View
-    subject_id: int | None
-    photo_count: int
-    vectors: list[Vectors]
-    established: bool  # the record had a face before this request
-    same_person_floor: float = 0.0
-    forced: bool = False  # no check applies
-    confirmed: bool = False  # an admin says that the faces are this person's
+    forced = False  # no check applies
+    confirmed = False  # an admin says that the faces are this person's
 
-    @classmethod
-    def of(
-        cls, connection: Connection, cipher: Cipher, caller: Caller, view: View, person: SubjectRow | None, photos: int
-    ) -> Self:
-        floor = population_of(connection, cipher, view.pipeline).same_person_floor
-        if person is None:
-            return cls(connection, caller, view, None, 0, [], established=False, same_person_floor=floor)
-        vectors = list(vectors_of(connection, cipher, person.id).get(view.pipeline, []))
-        starts_anew = not photos and (caller.is_admin or (is_visitor(caller, person) and not person.badge))
-        established = not starts_anew and ever_had_face(connection, person.id)
-        return cls(connection, caller, view, person.id, photos, vectors, established, floor)
+    def __init__(
+        self, connection: Connection, cipher: Cipher, caller: Caller, view: View, person: SubjectRow | None, photos: int
+    ) -> None:
+        self.connection, self.caller, self.view, self.photo_count = connection, caller, view, photos
+        self.subject_id = person.id if person else None
+        self.same_person_floor = population_of(connection, cipher, view.pipeline).same_person_floor
+        self.vectors = list(vectors_of(connection, cipher, person.id).get(view.pipeline, [])) if person else []
+        self.established = False  # the record had a face before this request
+        if person:
+            starts_anew = not photos and (caller.is_admin or (is_visitor(caller, person) and not person.badge))
+            self.established = not starts_anew and ever_had_face(connection, person.id)
 
     def admit_all(self, faces: Mapping[str, Face]) -> dict[str, FacegateError]:
         """The refusals among one request's faces, by key. The order of the faces does not change them.

@@ -1,34 +1,45 @@
-"""Deleting people, photos and galleries, with every template and model made from them."""
+"""Deleting people, photos, learnt faces and galleries, with every template and model made from them."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import Any
 
 from sqlalchemy import (
     ColumnElement,
     Connection,
+    FromClause,
     Select,
+    Table,
     delete,
     exists,
     func,
     insert,
     literal,
-    or_,
     select,
+    true,
+    union,
     update,
 )
 
-from app.clock import now
 from app.errors import FacegateError, NotFound
 from app.services.activity import audit
-from app.services.activity.event_types import CountDetails, ErasedDetails
+from app.services.activity.event_types import CountDetails, ErasedDetails, ForgottenDetails
 from app.services.activity.webhooks import orphan_webhooks
 from app.services.common.callers import SERVICE, Caller
 from app.services.models.registry import erase_models
 from app.services.people.subjects import find_current
 from app.services.search.cache import Cache
-from app.services.state.gallery import Gallery, advance, ensure_default_gallery, gallery_tag, lock_gallery, settings_of
+from app.services.state.gallery import (
+    Gallery,
+    advance,
+    advance_learning,
+    ensure_default_gallery,
+    gallery_tag,
+    lock_gallery,
+    settings_of,
+)
 from app.services.state.hooks import Hooks
 from app.services.state.subject import find_subject
 from app.services.state.templates import refresh_templates
@@ -36,7 +47,9 @@ from app.storage import ledger, scrubbing
 from app.storage.bulk import among
 from app.storage.cipher import Cipher
 from app.storage.database import Database
-from app.storage.tables import erasures, galleries, photos, pictures, replies, subjects
+from app.storage.tables import erasures, galleries, learned_faces, photos, pictures, replies, subjects
+
+LEARNED_AT_ONCE = 500
 
 _FOR_LEDGER = select(subjects.c.id, subjects.c.created_at, subjects.c.external_id)
 
@@ -55,8 +68,17 @@ class Erasure:
     def erase_photo(self, caller: Caller, gallery_name: str | None, external_id: str, photo_id: int) -> None:
         with self.erasing(caller, gallery_name) as (connection, gallery):
             theirs = photos.c.subject_id == find_subject(connection, gallery, external_id).id
-            if not self.erase_photos(connection, caller, gallery, theirs & (photos.c.id == photo_id)):
-                raise photo_not_found(photo_id)
+            if not erase_photos(connection, self.database.cipher, caller, gallery, theirs & (photos.c.id == photo_id)):
+                raise image_not_found(photo_id)
+
+    def forget_learned(self, caller: Caller, gallery_name: str | None, external_id: str | None = None) -> None:
+        """Erase one person's learnt faces or, without `external_id`, everyone's."""
+        with self.erasing(caller, gallery_name) as (connection, gallery):
+            subject_id = None if external_id is None else find_subject(connection, gallery, external_id).id
+            which = true() if subject_id is None else learned_faces.c.subject_id == subject_id
+            if count := erase_learned(connection, self.database.cipher, gallery, which):
+                details = ForgottenDetails(faces=count)
+                audit.record(connection, caller, "face.forgotten", gallery, subject_id=subject_id, details=details)
 
     def erase_gallery(self, caller: Caller, name: str) -> None:
         """Its keys and webhooks go with it. `default` comes back, empty."""
@@ -67,34 +89,42 @@ class Erasure:
                 each.before_deleting(connection, gallery)
             erase_whole_gallery(connection, self.database.cipher, caller, gallery)
 
-    def purge(self, moment: datetime | None = None) -> None:
-        """Erase what is due by now, or by `moment`: people past `erase_after`, and the faces of those who left."""
-        moment = moment or now()
-        self._purge_people(subjects.c.erase_after <= moment)
-        with self.database.read() as connection:
-            limited = select(galleries.c.id, galleries.c.name, galleries.c.erase_faces_after_days)
-            limits = connection.execute(limited.where(galleries.c.erase_faces_after_days.is_not(None))).all()
-        for gallery_id, name, days in limits:
-            with self.database.read() as connection:
-                has_faces = or_(*(exists().where(each.c.subject_id == subjects.c.id) for each in (photos, pictures)))
-                is_due = connection.scalar(_leavers(gallery_id, moment - timedelta(days)).where(has_faces).limit(1))
-            if is_due:
-                self._purge_faces(name, moment)
+    def purge(self, moment: datetime) -> None:
+        """Erase what is due by `moment`. Each step takes a lock only where it has found something."""
+        self._purge_people(moment)
+        self._purge_leavers_faces(moment)
+        self._purge_learned(moment)
 
-    def _purge_faces(self, name: str, moment: datetime) -> None:
-        with suppress(NotFound), self.erasing(SERVICE, name) as (connection, gallery):
-            if (days := gallery.erase_faces_after_days) is not None:
-                leavers = _leavers(gallery.id, moment - timedelta(days))
-                connection.execute(delete(pictures).where(pictures.c.subject_id.in_(leavers)))
-                self.erase_photos(connection, SERVICE, gallery, photos.c.subject_id.in_(leavers.correlate(None)))
-
-    def _purge_people(self, due: ColumnElement[bool]) -> None:
+    def _purge_people(self, moment: datetime) -> None:
         with self.database.read() as connection:
-            of_due = galleries.c.id.in_(select(subjects.c.gallery_id).where(due))
-            names = connection.scalars(select(galleries.c.name).where(of_due)).all()
+            names = galleries_with(connection, subjects, due := subjects.c.erase_after <= moment)
         for name in names:
             with suppress(NotFound), self.erasing(SERVICE, name) as (connection, gallery):
                 erase_subjects(connection, SERVICE, gallery, due, cipher=self.database.cipher)
+
+    def _purge_leavers_faces(self, moment: datetime) -> None:
+        with self.database.read() as connection:
+            limited = connection.execute(select(galleries).where(galleries.c.erase_faces_after_days.is_not(None))).all()
+            names = [each.name for each in limited if connection.scalar(_leavers(each, moment).limit(1))]
+        for name in names:
+            with suppress(NotFound), self.erasing(SERVICE, name) as (connection, gallery):
+                if gallery.erase_faces_after_days is not None:
+                    leavers = connection.scalars(_leavers(gallery, moment)).all()
+                    connection.execute(delete(pictures).where(among(pictures.c.subject_id, leavers)))
+                    scrubbing.note_erasure(connection)
+                    self.erase_photos(connection, SERVICE, gallery, among(photos.c.subject_id, leavers))
+
+    def _purge_learned(self, moment: datetime) -> None:
+        """One batch of the faces that have expired, or whose person has withdrawn consent."""
+        withdrawal = select(subjects.c.consent_withdrawn_at).filter_by(id=learned_faces.c.subject_id).scalar_subquery()
+        expired = select(learned_faces.c.id).where(learned_faces.c.expires_at <= moment)
+        due = union(expired, select(learned_faces.c.id).where(withdrawal.is_not(None)))  # each reads only an index
+        with self.database.read() as connection:
+            batch = among(learned_faces.c.id, connection.scalars(due.limit(LEARNED_AT_ONCE)))
+            names = galleries_with(connection, learned_faces.join(subjects), batch)
+        for name in names:
+            with suppress(NotFound), self.erasing(SERVICE, name) as (connection, gallery):
+                erase_learned(connection, self.database.cipher, gallery, batch)
 
     def erase_photos(
         self, connection: Connection, caller: Caller, gallery: Gallery, which: ColumnElement[bool]
@@ -112,6 +142,12 @@ class Erasure:
             scrubbing.empty_log(self.database)
             with self.database.read() as connection:
                 self.cache.view(connection, name)
+
+
+def galleries_with(connection: Connection, rows: FromClause, which: ColumnElement[bool]) -> Sequence[str]:
+    """The names of the galleries in which any of `rows` match. `rows` is `subjects`, or a join with it."""
+    holding = galleries.c.id.in_(select(subjects.c.gallery_id).select_from(rows).where(which))
+    return connection.scalars(select(galleries.c.name).where(holding)).all()
 
 
 def erase_subjects(
@@ -160,8 +196,7 @@ def erase_photos(
     connection: Connection, cipher: Cipher, caller: Caller, gallery: Gallery, which: ColumnElement[bool]
 ) -> Sequence[int]:
     """Erase the photos of a locked gallery that match `which`, and return their ids."""
-    in_gallery = select(subjects.c.id).where(subjects.c.id == photos.c.subject_id, subjects.c.gallery_id == gallery.id)
-    going = delete(photos).where(which, in_gallery.exists())
+    going = delete(photos).where(which, _in_gallery(photos, gallery))
     gone = connection.execute(going.returning(*photos.c["id", "subject_id", "revision", "created_at", "digest"])).all()
     if not gone:
         return []
@@ -182,6 +217,17 @@ def erase_photos(
     return [photo.id for photo in gone]
 
 
+def erase_learned(connection: Connection, cipher: Cipher, gallery: Gallery, which: ColumnElement[bool]) -> int:
+    """Erase the learnt faces of a locked gallery that match `which`, and count them."""
+    going = delete(learned_faces).where(which, _in_gallery(learned_faces, gallery))
+    if owners := connection.scalars(going.returning(learned_faces.c.subject_id)).all():
+        gallery = advance_learning(connection, gallery)
+        for subject_id in sorted(set(owners)):
+            refresh_templates(connection, cipher, gallery, subject_id)
+        scrubbing.note_erasure(connection)
+    return len(owners)
+
+
 def erase_whole_gallery(connection: Connection, cipher: Cipher, caller: Caller, gallery: Gallery) -> None:
     """Delete a locked gallery. Its webhooks stay until they have sent `gallery.deleted`."""
     everyone = connection.execute(_FOR_LEDGER.where(subjects.c.gallery_id == gallery.id)).all()
@@ -197,10 +243,20 @@ def erase_whole_gallery(connection: Connection, cipher: Cipher, caller: Caller, 
     scrubbing.note_erasure(connection)
 
 
-def _leavers(gallery_id: int, before: datetime) -> Select[int]:
-    """The ids of those who were suspended, or whose dates ended, by `before`."""
+def image_not_found(row_id: int, kind: str = "image") -> NotFound:
+    return NotFound("image_not_found", f"This subject has no {kind} {row_id}.")
+
+
+def _in_gallery(faces: Table, gallery: Gallery) -> ColumnElement[bool]:
+    return exists().where(subjects.c.id == faces.c.subject_id, subjects.c.gallery_id == gallery.id)
+
+
+def _leavers(gallery: Any, moment: datetime) -> Select[int]:
+    """The ids of those who still have a face on file, `erase_faces_after_days` after they were suspended or expired."""
+    before = moment - timedelta(gallery.erase_faces_after_days)
     has_left = (subjects.c.suspended_at <= before) | (subjects.c.valid_until <= before)
-    return select(subjects.c.id).where(subjects.c.gallery_id == gallery_id, has_left)
+    has_photo, has_picture = (exists().where(each.c.subject_id == subjects.c.id) for each in (photos, pictures))
+    return select(subjects.c.id).where(subjects.c.gallery_id == gallery.id, has_left, has_photo | has_picture)
 
 
 def _forget_replies(connection: Connection, gallery: Gallery, about: Sequence[int] = ()) -> None:
@@ -209,7 +265,3 @@ def _forget_replies(connection: Connection, gallery: Gallery, about: Sequence[in
     theirs = replies.c.subject_id.is_(None) | among(replies.c.subject_id, about)
     naming = update(replies).where(replies.c.names_people, replies.c.body.is_not(None), in_gallery, theirs)
     connection.execute(naming.values(body=None))
-
-
-def photo_not_found(photo_id: int) -> NotFound:
-    return NotFound("image_not_found", f"This subject has no image {photo_id}.")

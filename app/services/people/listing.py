@@ -89,23 +89,14 @@ def group_sizes(connection: Connection, gallery: Gallery) -> dict[str, Group]:
     return groups
 
 
-def in_groups(connection: Connection, gallery: Gallery, names: Collection[str]) -> ColumnElement[bool]:
-    """A condition on the gallery's subjects: they are in one of these groups. Case does not count."""
-    wanted = {name.casefold() for name in names}
-    if EVERYONE in wanted:
-        return true()
-    spellings = _spellings(connection, gallery)
-    return _has_any(connection, [each for name in wanted for each in spellings.get(name, ())])
-
-
 def _conditions(connection: Connection, gallery: Gallery, query: SubjectQuery) -> Iterator[ColumnElement[bool]]:
     if query.q:
         for word in fold(query.q).replace(",", " ").split() or [query.q]:
             yield subjects.c.search_text.contains(word, autoescape=True)
     if query.badge:
         yield subjects.c.badge == query.badge
-    if query.group:
-        yield in_groups(connection, gallery, [query.group])
+    if query.group and (group := query.group.casefold()) != EVERYONE:
+        yield _has_any(connection, _spellings(connection, gallery).get(group, ()))
     if query.status:
         yield has_status(query.status)
     if query.has_face is not None:

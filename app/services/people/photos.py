@@ -1,4 +1,4 @@
-"""A person's stored photos, and the export of everything that is held about them."""
+"""A person's stored photos and learnt faces, and the export of everything that is held about them."""
 
 import base64
 import io
@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from html import escape
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ConfigDict
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, Table, select
 
 from app.clock import now
 from app.services.activity import audit
@@ -19,8 +19,7 @@ from app.services.activity.events import ALL_EVENTS, Event, EventFilter, Events,
 from app.services.common.callers import Caller
 from app.services.common.fields import Record
 from app.services.common.paging import Page, page
-from app.services.people.erasure import photo_not_found
-from app.services.people.learning import LearnedExport, export_learned, learned_pictures
+from app.services.people.erasure import image_not_found
 from app.services.people.listing import InOneGallery
 from app.services.people.subjects import Subject, read_subject
 from app.services.state.gallery import find_gallery
@@ -28,9 +27,21 @@ from app.services.state.hooks import Hooks
 from app.services.state.subject import find_subject
 from app.storage.codec import unpack_vectors
 from app.storage.database import Database
-from app.storage.tables import artefacts, events, extractions, findings, models, photos, pictures, templates
+from app.storage.tables import (
+    artefacts,
+    events,
+    extractions,
+    findings,
+    learned_faces,
+    models,
+    photos,
+    pictures,
+    templates,
+)
 
-_PAGE = """<!doctype html>
+P = TypeVar("P", bound=Record)
+
+_INDEX_HTML = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>What Facegate holds about {who}</title>
 <style>
@@ -64,6 +75,14 @@ class ExportedPhoto(Photo):
     """By pipeline: 64 rows of 64 grey bytes, in base64."""
 
 
+class LearnedFace(Photo):
+    expires_at: datetime
+
+
+class LearnedExport(LearnedFace):
+    vector: list[float]
+
+
 class Export(Record):
     """Add-ons add fields of their own."""
 
@@ -94,20 +113,23 @@ class Photos:
     hooks: Sequence[Hooks] = ()
 
     def page(self, caller: Caller, external_id: str, query: InOneGallery) -> Page[Photo]:
-        with self.database.read() as connection:
-            subject = find_subject(connection, find_gallery(connection, caller.gallery_for(query.gallery)), external_id)
-            theirs = select(photos.c.id, photos.c.created_at).where(photos.c.subject_id == subject.id)
-            return page(connection, theirs, photos.c.id, query, lambda row: Photo(**row._asdict()))
+        return self._page(caller, external_id, query, photos, Photo)
 
-    def jpeg(self, caller: Caller, gallery_name: str | None, external_id: str, photo_id: int) -> bytes:
-        """A stored portrait. The viewing is logged first."""
+    def learned(self, caller: Caller, external_id: str, query: InOneGallery) -> Page[LearnedFace]:
+        return self._page(caller, external_id, query, learned_faces, LearnedFace)
+
+    def jpeg(
+        self, caller: Caller, gallery_name: str | None, external_id: str, row_id: int, *, learned: bool = False
+    ) -> bytes:
+        """The portrait of a photo, or of a learnt face. The viewing is logged first."""
+        table = learned_faces if learned else photos
         with self.database.write(durable=False) as connection:
             gallery = find_gallery(connection, caller.gallery_for(gallery_name))
             subject = find_subject(connection, gallery, external_id)
-            sealed = connection.scalar(select(photos.c.jpeg).filter_by(id=photo_id, subject_id=subject.id))
+            sealed = connection.scalar(select(table.c.jpeg).filter_by(id=row_id, subject_id=subject.id))
             if sealed is None:
-                raise photo_not_found(photo_id)
-            details = ViewedDetails(image_id=photo_id)
+                raise image_not_found(row_id, "learnt face" if learned else "image")
+            details = ViewedDetails(learned_id=row_id) if learned else ViewedDetails(image_id=row_id)
             audit.record(connection, caller, "photo.viewed", gallery, subject_id=subject.id, details=details)
         return self.database.cipher.open(sealed)
 
@@ -116,7 +138,10 @@ class Photos:
         with self.database.snapshot() as connection:
             gallery = find_gallery(connection, caller.gallery_for(gallery_name))
             person = find_subject(connection, gallery, external_id)
-            stored = connection.execute(select(photos).filter_by(subject_id=person.id).order_by(photos.c.id)).all()
+            stored, learnt = (
+                connection.execute(select(table).filter_by(subject_id=person.id).order_by(table.c.id)).all()
+                for table in (photos, learned_faces)
+            )
             first_revision = min((photo.revision for photo in stored), default=gallery.revision + 1)
             trained = select(models.c.id).join(artefacts).order_by(models.c.id)
             trained = trained.where(models.c.gallery_id == gallery.id, models.c.revision >= first_revision)
@@ -124,7 +149,7 @@ class Photos:
             history = ALL_EVENTS.where(events.c.subject_id == person.id).order_by(events.c.id)
             kept = select(pictures).where(pictures.c.subject_id == person.id)
             more_fields: dict[str, Any] = {}
-            more_pictures = learned_pictures(connection, cipher, person.id)
+            more_pictures = {f"learned-{face.id}": cipher.open(face.jpeg) for face in learnt}
             for each in self.hooks:
                 more_fields |= each.export(connection, cipher, person.id)
                 more_pictures |= each.pictures(connection, cipher, person.id)
@@ -133,7 +158,7 @@ class Photos:
                 subject=read_subject(connection, gallery, external_id),
                 synced=person.synced,
                 images=[self._exported(connection, photo) for photo in stored],
-                learned=export_learned(connection, cipher, person.id),
+                learned=[LearnedExport(**face._asdict() | {"vector": self._numbers(face.vector)}) for face in learnt],
                 templates={row.pipeline: self._numbers(row.vector) for row in connection.execute(theirs)},
                 models=list(connection.scalars(trained)),
                 findings=list(connection.scalars(select(findings.c.kind).filter_by(subject_id=person.id))),
@@ -152,12 +177,18 @@ class Photos:
         images |= {f"event-{event_id}": jpeg for event_id, jpeg in export.pictures.items()} | export.other_pictures
         history = Events(self.database).as_csv(caller, EventFilter(gallery=export.gallery, subject=external_id))
         with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-            archive.writestr("index.html", _page(export, list(images)))
+            archive.writestr("index.html", _index_html(export, list(images)))
             archive.writestr("events.csv", "".join(history))
             archive.writestr("data.json", export.model_dump_json())
             for name, jpeg in images.items():
                 archive.writestr(f"photos/{name}.jpg", base64.b64decode(jpeg))
         return file.getvalue()
+
+    def _page(self, caller: Caller, external_id: str, query: InOneGallery, table: Table, record: type[P]) -> Page[P]:
+        with self.database.read() as connection:
+            subject = find_subject(connection, find_gallery(connection, caller.gallery_for(query.gallery)), external_id)
+            theirs = select(*table.c[*record.model_fields]).filter_by(subject_id=subject.id)
+            return page(connection, theirs, table.c.id, query, lambda row: record(**row._asdict()))
 
     def _exported(self, connection: Connection, photo: Any) -> ExportedPhoto:
         faces = connection.execute(select(extractions).where(extractions.c.photo_id == photo.id)).all()
@@ -178,7 +209,7 @@ class Photos:
         return base64.b64encode(self.database.cipher.open(sealed)).decode()
 
 
-def _page(export: Export, images: Sequence[str]) -> str:
+def _index_html(export: Export, images: Sequence[str]) -> str:
     """`images` are the names of the files in `photos/`."""
     record = export.subject.model_dump(exclude={"etag", "first_image_id"}) | {"gallery": export.gallery}
     figures = (
@@ -188,7 +219,7 @@ def _page(export: Export, images: Sequence[str]) -> str:
         (each.time, f"{each.type} {each.reason or ''}", each.door, each.key_name, each.changes)
         for each in export.events
     )
-    return _PAGE.format(
+    return _INDEX_HTML.format(
         who=_html(export.subject.name or export.subject.id),
         time=_html(now()),
         record=_html(record | (export.model_extra or {})),

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from pydantic import Field
@@ -17,7 +17,7 @@ from app.services.common.fields import Document, Groups, Input, Line, Moment, Su
 from app.services.common.paging import Page
 from app.services.people.listing import Group, InOneGallery, SubjectQuery, group_page, subject_page
 from app.services.state.gallery import Gallery, find_gallery, lock_gallery, set_gallery
-from app.services.state.restrictions import LIMITS, limits_of, narrowed
+from app.services.state.restrictions import limits_of
 from app.services.state.subject import (
     Status,
     SubjectRow,
@@ -32,6 +32,8 @@ from app.storage import ledger
 from app.storage.database import Database
 from app.storage.folding import search_text
 from app.storage.tables import photos, subjects
+
+_LATEST = datetime(9000, 1, 1, tzinfo=UTC)  # a planned erasure is moved no further, so that it stays a `Moment`
 
 # Built once, since an import runs them for every person.
 _INSERT = insert(subjects).returning(subjects.c.id)
@@ -149,7 +151,8 @@ class Subjects:
             visitor = find_current(connection, caller, gallery, external_id)
             if not (visitor.valid_until or visitor.erase_after):
                 caller.require("admin", "Ending the access of someone without `valid_until` or `erase_after`")
-            restrict_subject(connection, caller, gallery, visitor, valid_until=now())
+            if visitor.valid_until is None or visitor.valid_until > now():
+                record_change(connection, caller, gallery, visitor, {"valid_until": now()}, ["valid_until"])
             return read_subject(connection, gallery, external_id)
 
     def new_visit(self, caller: Caller, gallery_name: str | None, external_id: str, visit: NewVisit) -> Subject:
@@ -168,7 +171,7 @@ class Subjects:
             values: dict[str, Any] = {"valid_from": None} | visit.model_dump(exclude_unset=True)
             if visitor.erase_after and not visit.erase_after:
                 delay = visitor.erase_after - (visitor.valid_until or visitor.erase_after)
-                values["erase_after"] = visit.valid_until + max(delay, timedelta())
+                values["erase_after"] = visit.valid_until + max(min(delay, _LATEST - visit.valid_until), timedelta())
             change_subject(connection, caller, gallery, visitor, SubjectChange(**values))
             return read_subject(connection, gallery, external_id)
 
@@ -209,14 +212,6 @@ def change_subject(
     """Edit a record in a locked gallery. A refusal is raised before anything is written."""
     if values := _checked_values(connection, caller, gallery, change, current):
         record_change(connection, caller, gallery, current, values, change.model_fields_set)
-
-
-def restrict_subject(
-    connection: Connection, caller: Caller, gallery: Gallery, current: SubjectRow, **limits: object
-) -> None:
-    """Apply `limits`, such as `active=False`, where they are stricter than the record. This never gives access."""
-    if values := narrowed(LIMITS, current._asdict(), limits):
-        record_change(connection, caller, gallery, current, values, values)
 
 
 def record_change(

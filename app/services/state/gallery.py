@@ -69,23 +69,22 @@ def lock_gallery(connection: Connection, name: str) -> Gallery:
     return find_gallery(connection, name)
 
 
+def set_gallery(connection: Connection, gallery: Gallery, **values: Any) -> Gallery:
+    """Write to a locked gallery's row, and return the new one."""
+    connection.execute(update(galleries).where(galleries.c.id == gallery.id).values(values))
+    return replace(gallery, **values)
+
+
 def advance(connection: Connection, gallery: Gallery, *, subjects: int = 0, photos: int = 0) -> Gallery:
-    """Raise a locked gallery's revision by one, and add to its counts. Returns the new row."""
+    """Raise a locked gallery's revision by one, and add to its counts."""
     revision = gallery.revision + 1
-    subjects, photos = gallery.subject_count + subjects, gallery.photo_count + photos
-    new = {"revision": revision, "photos_revision": revision, "subject_count": subjects, "photo_count": photos}
-    set_gallery(connection, gallery, **new)
-    return replace(gallery, revision=revision, photos_revision=revision, subject_count=subjects, photo_count=photos)
+    counts = {"subject_count": gallery.subject_count + subjects, "photo_count": gallery.photo_count + photos}
+    return set_gallery(connection, gallery, revision=revision, photos_revision=revision, **counts)
 
 
 def advance_learning(connection: Connection, gallery: Gallery) -> Gallery:
     """`advance` for a change to learnt faces alone. Caches follow it, and no model becomes stale."""
-    set_gallery(connection, gallery, revision=gallery.revision + 1)
-    return replace(gallery, revision=gallery.revision + 1)
-
-
-def set_gallery(connection: Connection, gallery: Gallery, **values: object) -> None:
-    connection.execute(update(galleries).where(galleries.c.id == gallery.id).values(values))
+    return set_gallery(connection, gallery, revision=gallery.revision + 1)
 
 
 def insert_gallery(connection: Connection, name: str, **values: object) -> None:

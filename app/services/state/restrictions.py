@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 from pydantic_core import to_jsonable_python
-from sqlalchemy import Connection, Table
+from sqlalchemy import ColumnElement, Connection, Table
 
 from app.services.state.subject import SubjectRow
 from app.storage.cipher import Cipher
@@ -25,7 +25,7 @@ class Kept:
     table: Table
     name: str  # of its rows, in the plural, for the restore's report
     columns: Mapping[str, Stricter] = field(default_factory=dict)  # a sealed one is compared in plain
-    remove: Callable[[Connection, Cipher, Sequence[int]], object] | None = None  # if a DELETE is not enough
+    remove: Callable[[Connection, Cipher, ColumnElement[bool]], object] | None = None  # if a DELETE is not enough
     store: Callable[[Connection, int, Values], object] | None = None  # if an UPDATE is not enough
     adjust: Callable[[Values, Values], Values] | None = None  # more values, from both rows' `columns`
     label: str = "id"  # the column that names a row in the report

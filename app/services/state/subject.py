@@ -64,11 +64,8 @@ _ENTRY_ROWS = _select(EntryRow._fields).where(subjects.c.id.in_(bindparam("ids",
 
 def entry_rows(connection: Connection, subject_ids: Collection[int]) -> list[EntryRow]:
     """The rows of those of `subject_ids` that still exist."""
-    return (
-        [EntryRow._make(row) for row in connection.execute(_ENTRY_ROWS, {"ids": sorted(subject_ids)})]
-        if subject_ids
-        else []
-    )
+    rows = connection.execute(_ENTRY_ROWS, {"ids": sorted(subject_ids)}) if subject_ids else ()
+    return [EntryRow._make(row) for row in rows]
 
 
 def subject_or_none(connection: Connection, gallery: Gallery, external_id: str) -> SubjectRow | None:

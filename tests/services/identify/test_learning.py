@@ -16,8 +16,7 @@ from app.services.container import Services
 from app.services.gallery.galleries import GalleryChange
 from app.services.identify import presence
 from app.services.identify.answers import IdentifyOptions, VerifyOptions
-from app.services.people.enrolment import EnrolOptions
-from app.services.people.learning import purge_learned
+from app.services.people.enrolment_records import EnrolOptions
 from app.services.people.subjects import SubjectChange
 from app.settings import Settings
 from app.storage.tables import learned_faces
@@ -161,7 +160,7 @@ def test_learnt_faces_go(office, cause):
     second = office.enrol("ann", photo(ann=0.99, way=9))
     office.subjects.update(SERVICE, None, "ann", SubjectChange(consent={"basis": "contract"}))
     assert office.visit(visit := photo(ann=office.clear)) == ("match", 1)
-    purge_learned(office.database, now() + timedelta(days=179))
+    office.erasure.purge(now() + timedelta(days=179))
     assert similarity(office, visit) > 0.8
 
     if cause == "withdrawal":
@@ -170,7 +169,7 @@ def test_learnt_faces_go(office, cause):
         office.erasure.erase_photo(SERVICE, None, "ann", second)
     elif cause == "erasure":
         office.erasure.erase_subject(SERVICE, None, "ann")
-    purge_learned(office.database, now() + timedelta(days=181 if cause == "expiry" else 0))
+    office.erasure.purge(now() + timedelta(days=181 if cause == "expiry" else 0))
     assert office.kept() == []
     assert cause == "erasure" or similarity(office, visit) == pytest.approx(office.clear, abs=0.02)
 
@@ -180,10 +179,10 @@ def test_a_restore_keeps_learnt_faces_but_not_those_that_were_removed(office, tm
     office.visit(photo(bob=office.clear, way=1))
     _anns, bobs = office.kept()
     maintenance.take_backup(office.database, office.settings, backup := tmp_path / "site.backup")
-    office.learned.remove(SERVICE, None, "ann")
+    office.erasure.forget_learned(SERVICE, None, "ann")
     maintenance.restore(office.database, office.settings, backup, [], replace=True)
     assert office.kept() == [bobs]
     assert similarity(office, visit) == pytest.approx(office.clear, abs=0.02)
-    assert office.learned.jpeg(SERVICE, None, "bob", bobs) == b"jpeg"
+    assert office.photos.jpeg(SERVICE, None, "bob", bobs, learned=True) == b"jpeg"
     with office.database.read() as connection:
         assert connection.scalar(select(learned_faces.c.jpeg)) != b"jpeg", "it is encrypted"
