@@ -2,8 +2,6 @@
 
 import base64
 import signal
-import subprocess
-import sys
 from contextlib import closing
 
 import pytest
@@ -13,6 +11,7 @@ from app.storage.backup import back_up, sweep
 from app.storage.opening import open_database
 from tests.api.test_erasure import stored_bytes, traces_of
 from tests.commands.test_serve import one_line
+from tests.durability.consistency import stall_in
 from tests.generated_faces import face
 from tests.receivers import Receiver
 from tests.servers import eventually, expect
@@ -61,10 +60,12 @@ def test_a_backup_moves_a_live_service_to_postgres_and_back(own_server, postgres
     populate(old)
     door = old.with_key("identify")
     with Receiver() as receiver:
-        expect(old.post("/v1/webhooks", json={"url": receiver.url, "types": ["subject.created"]}), 201)
+        url = receiver.url.replace("//", "//relay:hunter2@")
+        expect(old.post("/v1/webhooks", json={"url": url, "types": ["subject.created"]}), 201)
         before = everything(old)
         assert first.command("backup", tmp_path / "one.backup").returncode == 0
-        assert b"JFIF" not in (tmp_path / "one.backup").read_bytes()
+        written = (tmp_path / "one.backup").read_bytes() + stored_bytes(first)
+        assert [each for each in (b"JFIF", b"hunter2") if each in written] == []
         assert "exists already" in one_line(first.command("backup", tmp_path / "one.backup"))
 
         assert second.command("restore", tmp_path / "one.backup").returncode == 0
@@ -89,23 +90,6 @@ def test_a_backup_moves_a_live_service_to_postgres_and_back(own_server, postgres
     assert b"only here" not in stored_bytes(first)
 
 
-def test_an_encrypted_backup_does_not_show_a_webhook_password(own_server, tmp_path):
-    server = own_server(encryption_key=SECRET).start()
-    hook = {"url": "http://relay:hunter2@127.0.0.1:9/open", "types": ["model.deleted"]}
-    expect(server.site().post("/v1/webhooks", json=hook), 201)
-    assert server.command("backup", tmp_path / "site.backup").returncode == 0
-    assert b"hunter2" not in (tmp_path / "site.backup").read_bytes() + stored_bytes(server)
-
-
-STALLING = """
-import sys, time
-from app import cli
-from app.storage import backup
-backup.raise_last_id = lambda *_: (print("copying", flush=True), time.sleep(600))
-cli.main()
-"""
-
-
 @pytest.mark.parametrize(("command", "stop"), [("backup", signal.SIGKILL), ("restore", signal.SIGTERM)])
 def test_a_stopped_backup_or_restore_leaves_no_copy(own_server, tmp_path, command, stop):
     server, file = own_server(), tmp_path / "site.backup"
@@ -113,14 +97,11 @@ def test_a_stopped_backup_or_restore_leaves_no_copy(own_server, tmp_path, comman
     with closing(open_database(settings)) as database:
         if command == "restore":
             back_up(database, file, None)
-        variables = server.environment | settings.as_environment()
-        with subprocess.Popen(
-            [sys.executable, "-c", STALLING, command, file], env=variables, stdout=subprocess.PIPE
-        ) as process:
-            assert process.stdout.readline() == b"copying\n"
-            sweep(database, server.data_dir)
-            assert list(tmp_path.rglob(".facegate-*/backup")), "a copy in use is left alone"
-            process.send_signal(stop)
+        stall_in(server, "app.storage.backup.raise_last_id", command, file)
+        sweep(database, server.data_dir)
+        assert list(tmp_path.rglob(".facegate-*/backup")), "a copy in use is left alone"
+    server.process.send_signal(stop)
+    server.process.wait()
     if stop == signal.SIGKILL:
         assert server.command("compact").returncode == 0
     assert list(tmp_path.rglob(".facegate-*")) == []

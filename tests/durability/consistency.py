@@ -1,5 +1,6 @@
-"""What must be true of a database at every moment, read from outside the service."""
+"""What must be true of a database at every moment, read from outside the service, and a way to stop at one."""
 
+import time
 from contextlib import closing
 
 import numpy as np
@@ -10,6 +11,7 @@ from app.services.state.templates import vectors_of
 from app.storage.codec import unpack_vectors
 from app.storage.database import Database, parse_url, sqlite_url
 from app.storage.tables import templates
+from tests.servers import eventually
 
 FAULTS = {
     "a gallery miscounts its people": """SELECT id FROM galleries g
@@ -40,3 +42,17 @@ def assert_consistent(server):
         for row in connection.execute(select(templates).where(templates.c.vector.is_not(None))).all():
             expected = template_of(vectors_of(connection, database.cipher, row.subject_id)[row.pipeline])
             np.testing.assert_allclose(unpack_vectors(database.cipher, [row.vector])[0], expected, atol=1e-6)
+
+
+def stall_in(server, function, *command):
+    """Launch a command, and return once it hangs in place of calling `function`, which is a dotted path."""
+    server.constants = {function: _hang}
+    server.launch(*map(str, command))
+    server.constants = {}
+    eventually(lambda: "hanging" in server.log or server.process.poll() is not None)
+    assert server.process.poll() is None, server.log
+
+
+def _hang(*_):
+    print("hanging", flush=True)
+    time.sleep(600)

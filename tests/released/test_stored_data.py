@@ -7,10 +7,14 @@ from contextlib import closing
 
 import pytest
 from alembic import command
+from pydantic import SecretStr
 from sqlalchemy import MetaData, func, insert, select, text
 
+from app.storage.bulk import resealed, sealed_columns
+from app.storage.cipher import Cipher
 from app.storage.database import Database, parse_url, sqlite_url
-from app.storage.migrate import alembic_config
+from app.storage.migrate import alembic_config, stored_tables
+from app.storage.opening import open_url
 from tests.servers import expect
 from tests.shared_data import ROOT, shared
 
@@ -100,12 +104,32 @@ def test_the_released_sqlite_file_opens_and_its_backup_gives_nothing_back(new_se
     assert (site.items("/v1/doors"), site.items("/v1/webhooks"), site.read("/v1/standby")["standby"]) == ([], [], False)
 
 
+def plain_rows(url, key):
+    """Every table's rows, decrypted, without the values that opening or restoring sets."""
+    with closing(open_url(url, key and SecretStr(key))) as database, database.read() as connection:
+        return {
+            name: [
+                {**row, **resealed(row, sealed_columns(table), database.cipher, Cipher(None))}
+                | {"epoch": None, "suspended_at": bool(row.get("suspended_at"))}
+                for row in connection.execute(select(table)).mappings()
+            ]
+            for name, table in stored_tables().items()
+            if name not in ("facts", "replies")
+        }
+
+
 def test_the_released_backup_and_ledger_restore_on_postgres(new_server, postgres, release, recorded, released_file):
-    server = new_server(database_url=postgres.new_database())
+    """Each row equals that of the released file, whose answers the test above checks."""
+    server = new_server(database_url=(url := postgres.new_database()), admin_key=None)
     ledger = ["--ledger", release / "site.ledger"] if (release / "site.ledger").exists() else []
     restored = server.command("restore", release / "site.backup", *ledger)
     assert restored.returncode == 0, restored.stderr
-    assert_whole(server.start(), recorded, released_file)
+    wanted, found = (
+        plain_rows(each, recorded["encryption_key"]) for each in (sqlite_url(released_file), parse_url(url))
+    )
+    assert wanted["photos"]
+    lost = [(name, row.get("type")) for name, rows in wanted.items() for row in rows if row not in found[name]]
+    assert lost == [("events", "backup.taken")], "a backup is logged once it is written"
 
 
 def test_postgres_at_the_released_schema_migrates(new_server, postgres, recorded, released_file):

@@ -1,8 +1,5 @@
 """Changing the encryption key."""
 
-import os
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
@@ -19,6 +16,7 @@ from app.storage import tables
 from app.storage.bulk import sealed_columns
 from app.storage.migrate import stored_tables
 from app.storage.tables import Moment
+from tests.durability.consistency import stall_in
 from tests.generated_faces import face
 from tests.in_process import machines
 from tests.servers import eventually, expect
@@ -64,26 +62,16 @@ def plain(machine):
     return {column: list(map(machine.database.cipher.open, values)) for column, values in stored(machine).items()}
 
 
-STALLING = """
-import time
-from app import cli
-from app.services.activity import audit
-audit.record = lambda *_: (print("about to commit", flush=True), time.sleep(600))
-cli.main()
-"""
-
-
-def test_a_killed_rotation_changes_nothing_and_a_whole_one_everything(new_machine):
+def test_a_killed_rotation_changes_nothing_and_a_whole_one_everything(new_machine, own_server):
     machine = new_machine(encryption_key=OLD)
     fill_every_sealed_column(machine)
     before, old_bytes = plain(machine), stored(machine)
     assert all(before.values()), "the test must fill every sealed column"
 
-    stalling = [sys.executable, "-c", STALLING, "rotate-encryption-key"]
-    variables = os.environ | machine.settings.as_environment() | {"FACEGATE_NEW_ENCRYPTION_KEY": NEW}
-    with subprocess.Popen(stalling, env=variables, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout.readline() == "about to commit\n"
-        process.kill()
+    url = machine.settings.database_url and machine.settings.database_url.get_secret_value()
+    command = own_server(data_dir=machine.settings.data_dir, database_url=url, encryption_key=OLD)
+    stall_in(command, "app.services.activity.audit.record", "rotate-encryption-key", "--new-key", NEW)
+    command.kill()
     assert stored(machine.replica()) == old_bytes
 
     assert maintenance.rotate_encryption_key(machine.settings, SecretStr(NEW))
