@@ -126,7 +126,7 @@ def own_server(tmp_path):
 
         def make(**settings):
             server = Server(tmp_path / f"server-{next(numbers)}", **settings)
-            stack.callback(server.stop)
+            stack.callback(server.discard)
             return server
 
         yield make

@@ -7,9 +7,11 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
+import psutil
 
 from tests import processes
 from tests.processes import Fork, fork_server
@@ -100,6 +102,13 @@ class Server:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    def discard(self):
+        """End a server that nobody will look at again. An orderly stop takes longer, so only a parent gets one."""
+        with suppress(psutil.NoSuchProcess):
+            if self.process and not psutil.Process(self.process.pid).children():
+                self.kill()
+        self.stop()
 
     def command(self, *arguments, **settings):
         """Run `facegate` to its end, with this server's settings."""
