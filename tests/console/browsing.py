@@ -15,6 +15,15 @@ WEBCAM_PERSON = 5
 IDLE = "/?idle"  # no test goes there, so any other address loads the console afresh
 WINDOW = {"width": 1280, "height": 720}
 
+# The console polls and retries every two or three seconds, which no test should wait for. Banners are polled and
+# toasts removed after four: that stands still until `pass_time`, so that a slow machine misses no toast.
+HURRY = """{
+  const real = setTimeout;
+  const due = [];
+  window.passTime = () => due.splice(0).forEach((task) => task());
+  window.setTimeout = (task, ms, ...rest) =>
+    ms === 4000 ? void due.push(task) : real(task, ms === 2000 || ms === 3000 ? 400 : ms, ...rest);
+}"""
 SIGN_OUT = """(idle) => {
   dispatchEvent(new CustomEvent("keyrefused"));
   history.replaceState(null, "", idle);
@@ -166,6 +175,20 @@ class Console:
         held, self._has_held = HeldRequests(self.page), True
         self.page.route(pattern, lambda route: held.add(route) if route.request.method == method else route.fallback())
         return held
+
+    def hold_jobs(self):
+        """The next list of jobs shows the newest as unfinished, however quick it is, and its progress is held."""
+
+        def as_unfinished(route):
+            newest, *others = route.fetch().json()["items"]
+            route.fulfill(json={"items": [newest | {"finished_at": None}, *others]})
+
+        self.page.route("**/v1/jobs?*", as_unfinished, times=1)
+        return self.hold("GET", "**/v1/jobs/*")
+
+    def pass_time(self):
+        """Remove the toasts, and poll for banners."""
+        self.page.evaluate("passTime()")
 
     def download(self, name, as_text=True):
         with self.page.expect_download() as download:

@@ -7,18 +7,14 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from tests.cameras import jpeg
-from tests.console.browsing import PATIENCE_MILLISECONDS, WEBCAM_PERSON, Console
+from tests.console.browsing import HURRY, PATIENCE_MILLISECONDS, WEBCAM_PERSON, Console
 from tests.servers import Server
 from tests.servers import expect as answer
 from tests.shared_data import missing, shared
 from tests.wide_network import write_wide_network
 
 WEBCAM_SIZE = (640, 480)
-# The console polls and retries every two or three seconds, which no test should wait for.
-HURRY = """{
-  const real = setTimeout;
-  window.setTimeout = (task, ms, ...rest) => real(task, ms === 2000 || ms === 3000 ? 400 : ms, ...rest);
-}"""
+ALWAYS_OVERLOADED = {"app.addons.doors.cameras.watch.OVERLOAD_SECONDS": 0}
 UNPLUG = "document.querySelector('video')?.srcObject.getTracks().forEach((track) => track.stop())"
 
 
@@ -27,14 +23,17 @@ def server(tmp_path_factory):
     """Not the one that other tests share, since the console lists every key, webhook and gallery."""
     networks = tmp_path_factory.mktemp("networks")
     write_wide_network(networks / "wide.onnx")
-    with Server(tmp_path_factory.mktemp("console"), weights_dir=shared("weights"), networks_dir=networks) as running:
+    settings = {"weights_dir": shared("weights"), "networks_dir": networks}
+    with Server(tmp_path_factory.mktemp("console"), constants=ALWAYS_OVERLOADED, **settings) as running:
         yield running
 
 
 @pytest.fixture
 def site(server):
+    """It is erased afterwards, or every later page would list it, with its keys and webhooks."""
     with closing(server.new_site(cropped=False)) as client:
         yield client
+        client.delete(f"/v1/galleries/{client.gallery}")
 
 
 @pytest.fixture(scope="package")
@@ -62,7 +61,9 @@ def webcam_film(photo, tmp_path_factory):
 @pytest.fixture(scope="package")
 def chromium(webcam_film):
     """Not for the whole session, because Playwright occupies the thread's event loop."""
-    executable = shutil.which("chromium") or missing("chromium is not on the PATH")
+    executable = shutil.which("chromium-headless-shell") or shutil.which("chromium")  # the first is lighter
+    if not executable:
+        missing("chromium is not on the PATH")
     fake_webcam = [
         "--use-fake-device-for-media-stream",
         "--use-fake-ui-for-media-stream",

@@ -66,8 +66,9 @@ def test_a_key_is_shown_once_and_can_be_revoked(console, site):
 
 
 def test_every_key_is_listed_with_its_groups_and_whether_it_checks_liveness(console, site):
+    viewer = {"name": site.gallery, "role": "viewer", "gallery": site.gallery}
     for _ in range(101):
-        site.post("/v1/keys", json={"name": site.gallery, "role": "viewer"}).raise_for_status()
+        site.post("/v1/keys", json=viewer).raise_for_status()
     console.open("keys")
     console.press("New key")
     console.fill({"Name": "front desk"})
@@ -82,13 +83,16 @@ def test_every_key_is_listed_with_its_groups_and_whether_it_checks_liveness(cons
 
 def test_a_webhook_is_tested_and_tells_of_a_pause_and_of_what_is_dropped(console, site, receiver):
     webhook = site.post("/v1/webhooks", json={"url": receiver.url, "types": ["subject"]}).json()
+    console.page.route("**/deliveries?*", lambda route: route.continue_(url=f"{route.request.url}&limit=1"))
     console.open("webhooks")
     row = console.row(receiver.url)
     console.press("Deliveries", row)
     console.press("Send a test")
     expect(console.dialog.locator(".badge")).to_have_text(["Delivered"])
     site.post("/v1/subjects", json={"id": "e-1"}).raise_for_status()
+    console.press("Show more")
     expect(console.dialog.locator(".badge")).to_have_text(["Delivered"] * 2)
+    expect(console.dialog.locator(".more")).to_have_count(0)
 
     receiver.statuses, receiver.headers = [429], {"Retry-After": "600"}
     console.press("Send again", console.dialog.get_by_role("row").filter(has_text="subject.created"))
@@ -141,6 +145,7 @@ def test_a_key_expires_and_is_rotated_without_signing_its_user_out(console, site
     console.press("Rotate", console.row("signed in here"))
     console.field("The old secret works for").select_option(label="No longer: it has leaked")
     console.fill({"Expires": "2099-06-01T12:00"})
+    console.pass_time()
     poll.wait()
     console.press("Rotate", console.dialog)
     new = site.server.site(key=console.page.locator(".secret").inner_text())

@@ -5,6 +5,7 @@ from hashlib import sha256
 import pytest
 from playwright.sync_api import expect
 
+from app.addons.doors.events import TailgatingDetails
 from tests.cameras import HttpCamera, write_certificate
 from tests.devices import PASSWORD, USER, Relay
 from tests.servers import expect as answer
@@ -104,6 +105,17 @@ def test_a_viewer_sees_approaches_with_their_pictures_and_changes_nothing(consol
     expect(console.row("Subject enrolled")).to_have_count(0)
     console.press("Picture")
     expect(console.dialog.locator("img")).to_be_visible()
+    console.confirm("Close")
+
+    # Only a camera that follows several people logs tailgating, so the list is made up here.
+    [refusal] = site.items("/v1/events", type="door.refused")
+    details = TailgatingDetails(event_id=refusal["id"], reason="unknown")
+    listed = {"items": [refusal | {"type": "door.tailgating", "decision": None, "details": details}], "next_cursor": None}
+    page.route("**/v1/events?*", lambda route: route.fulfill(json=listed))
+    console.field("Type").select_option("door.tailgating")
+    expect(console.row("in view while someone else was let in · Not recognised").locator(".badge")).to_have_text(
+        "Tailgating"
+    )
 
 
 def test_a_key_and_a_webhook_can_be_bound_to_a_door(console, site, new_door):
@@ -141,7 +153,8 @@ def test_the_zone_is_drawn_on_the_live_picture_or_typed(console, site, new_door)
         console.fill({"Address": camera.url})
         console.confirm("Save")
         expect(console.region("Camera").locator(".badge")).to_have_text("Online")
-        expect(console.region("Camera")).to_contain_text("turned grey")
+        for warning in ("turned grey", "cannot keep up with its cameras"):
+            expect(console.region("Camera").locator(".caution", has_text=warning)).to_be_visible()
         picture = page.locator(".preview:has(img)")
         picture.scroll_into_view_if_needed()
         box = picture.bounding_box()
@@ -156,6 +169,8 @@ def test_the_zone_is_drawn_on_the_live_picture_or_typed(console, site, new_door)
         expect(page.get_by_text("The zone is saved.")).to_be_visible()
         assert site.read(route)["camera"]["zone"] == [0.2, 0.1, 0.6, 0.51]
         assert console.accessibility_faults() == []
+        console.pass_time()
+        expect(console.toast).to_be_empty()
 
         camera.password = "changed"
         expect(console.region("Camera")).to_contain_text("refused the user or the password")
@@ -205,6 +220,7 @@ def test_a_guard_locks_down_and_every_page_says_so(console, site, new_door):
     expect(console.banner).to_have_count(0)
 
     answer(site.patch(route, json={"locked_down": True}), 200)  # by somebody else
+    console.pass_time()
     expect(console.banner).to_be_visible()
     console.visit("Doors")
     console.rows.get_by_role("link").click()
@@ -233,9 +249,9 @@ def test_doors_are_described_as_they_would_really_answer(console, site, photo, n
     expect(console.row(site.gallery).locator("[data-title=Liveness]")).to_have_text("Enforce")
 
 
-def test_an_osdp_line_is_set_up_and_shows_its_health(console, site, new_door):
+def test_a_panel_and_a_reader_are_set_up_and_show_their_health(console, site, new_door):
     route = new_door()
-    with socket.create_server(("127.0.0.1", 0)) as converter:
+    with socket.create_server(("127.0.0.1", 0)) as converter, socket.create_server(("127.0.0.1", 0)) as other:
         line = f"socket://127.0.0.1:{converter.getsockname()[1]}"
         console.open("doors", site.gallery)
         console.press("Edit relay")
@@ -250,23 +266,45 @@ def test_an_osdp_line_is_set_up_and_shows_its_health(console, site, new_door):
         saved = site.read(route)["relay"]
         assert (saved["url"], saved["address"], saved["facility"], saved["key"]) == (line, 3, 12, "***")
 
+        console.press("Edit reader")
+        console.field("Use an OSDP card reader").check()
+        console.fill({"Line": (wire := f"socket://127.0.0.1:{other.getsockname()[1]}"), "OSDP address": "5"})
+        console.fill({"Secure Channel key": "2e" * 16})
+        console.field("Card format").select_option(label="37-bit H10302")
+        console.confirm("Save")
+        expect(console.region("Relay and reader")).to_contain_text(f"Card readerOSDP address 5, {wire}")
+        assert site.read(route)["reader"]["format"] == "h10302"
 
-def test_the_certificate_that_a_relay_shows_can_be_trusted(console, site, new_door, tmp_path):
+
+def test_the_certificate_that_a_relay_or_a_camera_shows_can_be_trusted(console, site, new_door, tmp_path):
     certificate = write_certificate(tmp_path)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(certificate, tmp_path / "server.key")
-    with Relay() as relay:
-        relay.get_request = lambda: (tls.wrap_socket(relay.socket.accept()[0], server_side=True), None)
-        new_door(relay=relay.settings | {"url": f"{relay.url}/open".replace("http", "https")})
+    fingerprint = sha256(ssl.PEM_cert_to_DER_cert(certificate.read_text())).hexdigest()
+
+    def over_tls(device):
+        device.get_request = lambda: (tls.wrap_socket(device.socket.accept()[0], server_side=True), None)
+        return device.url.replace("http", "https", 1)
+
+    console.allow_refusal(503)
+    with Relay() as relay, HttpCamera("snapshot") as camera:
+        new_door(relay=relay.settings | {"url": f"{over_tls(relay)}/open"}, camera={"url": over_tls(camera)})
         console.open("doors", site.gallery)
         console.press("Open")
         console.press("Open", console.dialog)
-        expect(console.dialog).to_contain_text(sha256(ssl.PEM_cert_to_DER_cert(certificate.read_text())).hexdigest())
+        expect(console.dialog).to_contain_text(fingerprint)
         assert relay.openings == []
         console.confirm("Trust")
         console.press("Open")
         console.confirm("Open")
-        assert len(relay.openings) == 1
+        assert (len(relay.openings), camera.requests) == (1, 0)
+
+        console.press("Trust its certificate", console.region("Camera"))
+        expect(console.dialog).to_contain_text(fingerprint)
+        console.confirm("Trust")
+        expect(console.region("Camera").locator(".badge")).to_have_text("Online")
+        console.press("Edit camera")
+        expect(console.field("Fingerprint")).to_have_value(fingerprint)
 
 
 def test_every_reason_of_a_door_has_its_words(console, site):

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.cameras import clip, empty_scene, jpeg
-from tests.console.browsing import Console
+from tests.console.browsing import HURRY, Console
 from tests.devices import Relay
 from tests.servers import expect as answer
 
@@ -114,6 +114,7 @@ def test_it_comes_back_after_a_restart_during_an_outage_until_its_key_is_revoked
     new_door()
     reader, kiosk = site.with_key("identify", door=site.gallery), f"{site.server.url}/kiosk"
     with chromium.new_context() as tablet:
+        tablet.add_init_script(HURRY)
         console = Console(tablet.new_page(), site)
         console.page.goto(kiosk)
         console.sign_in(reader.key)

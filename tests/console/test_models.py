@@ -18,8 +18,10 @@ def test_train_compare_roll_back_and_delete(console, site):
     console.field("Method").select_option("plsr")
     page.get_by_text("Parameters").click()
     console.fill({"Components": "3"})
+    polling = console.hold_jobs()
     console.press("Train", console.dialog)
     expect(page.get_by_role("progressbar")).to_be_visible()
+    polling.release()
     expect(console.row("Active")).to_contain_text("plsr")
     second = site.items("/v1/models")[0]
     assert second["params"]["components"] == 3

@@ -60,9 +60,8 @@ def test_a_page_follows_a_job_that_ends_behind_a_dialog(console, site, photo):
     site.enrol("e-1", photo(1))
     console.allow_refusal(404)
     console.open("galleries", "checks")
-    polling = console.hold("GET", "**/v1/jobs/*")
-    # The job is reported as unfinished once, however quick it is.
-    console.page.route("**/v1/jobs?*", _as_unfinished, times=1)
+    expect(console.page.get_by_text("has not been examined")).to_be_visible()
+    polling = console.hold_jobs()
     console.press("Examine now")
     expect(console.page.get_by_role("progressbar")).to_be_visible()
     console.press("Edit gallery")
@@ -77,11 +76,6 @@ def test_a_page_follows_a_job_that_ends_behind_a_dialog(console, site, photo):
     console.page.go_back()
     expect(console.region("Examination")).to_contain_text("This is out of date")
     expect(console.page.get_by_text("Nothing was found")).to_be_hidden()
-
-
-def _as_unfinished(route):
-    jobs = route.fetch().json()
-    route.fulfill(json={"items": [job | {"finished_at": None} for job in jobs["items"]]})
 
 
 def test_a_restored_copy_says_on_every_page_that_it_is_on_standby(window, own_server, tmp_path):
