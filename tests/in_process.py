@@ -6,7 +6,7 @@ from itertools import count
 from app.services.common.callers import SERVICE
 from app.services.container import Services
 from app.services.identify.answers import IdentifyOptions
-from app.services.people.enrolment import EnrolOptions
+from app.services.people.enrolment_records import EnrolOptions
 from app.services.people.subjects import SubjectChange
 from app.settings import Settings
 from tests.shortcuts import copying_the_schema

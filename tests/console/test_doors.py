@@ -110,7 +110,10 @@ def test_a_viewer_sees_approaches_with_their_pictures_and_changes_nothing(consol
     # Only a camera that follows several people logs tailgating, so the list is made up here.
     [refusal] = site.items("/v1/events", type="door.refused")
     details = TailgatingDetails(event_id=refusal["id"], reason="unknown")
-    listed = {"items": [refusal | {"type": "door.tailgating", "decision": None, "details": details}], "next_cursor": None}
+    listed = {
+        "items": [refusal | {"type": "door.tailgating", "decision": None, "details": details}],
+        "next_cursor": None,
+    }
     page.route("**/v1/events?*", lambda route: route.fulfill(json=listed))
     console.field("Type").select_option("door.tailgating")
     expect(console.row("in view while someone else was let in · Not recognised").locator(".badge")).to_have_text(
