@@ -2,13 +2,14 @@
 
 import json
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from app.settings import Settings
-from app.terminal import counted, progress_bar, say, say_columns
+from app.terminal import Cropped, counted, progress_bar, say, say_columns
 
 if TYPE_CHECKING:
     from app.evaluation.findings import Findings
@@ -28,7 +29,7 @@ def evaluate(
     target_fpir: Annotated[
         float | None, typer.Option(help="The share of strangers that may be accepted. Default: the pipeline's.")
     ] = None,
-    cropped: Annotated[bool, typer.Option("--cropped", help="The photos are already face crops.")] = False,
+    cropped: Cropped = False,
     html_file: Annotated[
         Path, typer.Option("--html", dir_okay=False, writable=True, help="Where to write the report with its plots.")
     ] = Path("facegate-report.html"),
@@ -41,14 +42,10 @@ def evaluate(
     ] = None,
 ) -> None:
     """Compare recognition methods on a folder of your own photos. Needs no server."""
-    from rich.console import Console
-    from rich.progress import Progress
-
     from app.evaluation.page import page
     from app.recognition.decision import MAX_TARGET_FPIR, MIN_TARGET_FPIR
     from app.services.models.folder_evaluation import evaluate_folder, parse_candidates
-    from app.settings import Settings
-    from app.vision.networks.pipelines import Pipelines
+    from app.services.state.networks import pipelines_for
     from app.vision.networks.registry import population
 
     if target_fpir is not None and not MIN_TARGET_FPIR <= target_fpir <= MAX_TARGET_FPIR:
@@ -57,15 +54,14 @@ def evaluate(
     for file in (html_file, json_file):
         file.parent.mkdir(parents=True, exist_ok=True)  # better to fail now than after the work
 
-    settings = Settings()
-    pipelines = Pipelines(settings.weights_dir, settings.download_dir)
+    pipelines = pipelines_for(Settings())
     if pipeline != "classic":
         pipelines.prepare()
     chosen = pipelines.get(pipeline or pipelines.preferred)
     if pipeline is None and pipelines.neural_problem:
         typer.echo(f"Using the classic pipeline. {pipelines.neural_problem}", err=True)
 
-    with Progress(console=Console(stderr=True)) as bar:
+    with progress_bar() as bar:
         task = bar.add_task("Starting", total=1)
         findings = evaluate_folder(
             folder,
@@ -76,7 +72,6 @@ def evaluate(
             cropped,
             groups.read_bytes() if groups else None,
         )
-        bar.update(task, completed=1, description="Done")
 
     _show(findings)
     if groups:
@@ -134,7 +129,7 @@ def calibrate(
     gallery: Annotated[str | None, typer.Option(help="Use this gallery's stored photos instead.")] = None,
 ) -> None:
     """Measure how an added network scores strangers, from at least 100 people. No gallery can use it before."""
-    from app.services.gallery.calibration import Calibration
+    from app.services.gallery.calibration import calibrate_network, faces_in_folder, faces_in_gallery
     from app.services.maintenance import open_existing
     from app.services.state.networks import pipelines_for
 
@@ -143,11 +138,14 @@ def calibrate(
     with closing(open_existing(settings := Settings())) as database, progress_bar() as bar:
         pipelines = pipelines_for(settings)
         pipelines.prepare()
-        calibration = Calibration(database, pipelines.get(network))
-        samples = calibration.from_folder(folder) if folder else calibration.from_gallery(gallery or "")
-        measured = calibration.run(bar.track(samples, description="Describing faces"))
+        pipeline, track = pipelines.get(network), partial(bar.track, description="Describing faces")
+        if folder:
+            faces = faces_in_folder(folder, pipeline, track)
+        else:
+            faces = faces_in_gallery(database, gallery or "", pipeline, track)
+        measured = calibrate_network(database, pipeline, faces)
     say(
         f"Calibrated {network} on {counted(measured.photos, 'photo')} of {measured.people:,} people. Strangers are "
-        f"assumed to score {measured.stranger_mean:.3f}, with a standard deviation of {measured.stranger_sd:.3f}.",
+        f"assumed to score {measured.prior.mean:.3f}, with a standard deviation of {measured.prior.sd:.3f}.",
         f"To move a gallery over, change its pipeline to {network}.",
     )

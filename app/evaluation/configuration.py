@@ -17,6 +17,42 @@ from app.recognition.recogniser import RESPONSE_MIN_PEOPLE, Calibration, Decisio
 
 CALIBRATION_FOLDS = 10
 CALIBRATION_PROBES = 1_000  # enough strangers' photos to stop at
+SAMPLED_PHOTOS_EACH = 20  # so that a few much-photographed people do not fill a sample
+
+Rows = NDArray[np.int64]
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Labelled photos: their vectors, and a way to load their other features."""
+
+    labels: Labels  # (photos,): any number for each person
+    vectors: Vectors  # (photos, d): unit length, not centred
+    prior: Prior
+    load: Callable[[str, Rows], Samples]  # the "pixels" or "gabor" features of some rows
+
+    @property
+    def photo_counts(self) -> Labels:
+        return np.unique(self.labels, return_counts=True)[1]
+
+    def samples(self, features: str, rows: Rows | None = None) -> Samples:
+        """The `features` of `rows`, or of every photo, in the form that a recogniser takes."""
+        if rows is None:
+            rows = np.arange(len(self.labels))
+        return centred(self.vectors[rows], self.prior) if features == "embedding" else self.load(features, rows)
+
+    def sample(self, limit: Limit) -> "Dataset":
+        """Return all people if they fit `limit`, else a fixed random sample. Its features are loaded only once."""
+        rows = np.arange(len(self.labels)) if limit.admits(self.photo_counts) else self._draw(limit)
+        loaded = cache(lambda features: self.load(features, rows))
+        return Dataset(self.labels[rows], self.vectors[rows], self.prior, lambda features, some: loaded(features)[some])
+
+    def _draw(self, limit: Limit) -> Rows:
+        rng = np.random.default_rng(0)
+        people = rng.permutation(np.unique(self.labels))[: limit.people]
+        rows = np.flatnonzero(np.isin(self.labels, people))
+        photos = [rng.permutation(rows[self.labels[rows] == person])[:SAMPLED_PHOTOS_EACH] for person in people]
+        return np.sort(np.concatenate(photos)[: limit.photos])
 
 
 @dataclass(frozen=True)
@@ -86,7 +122,7 @@ class Configuration:
             method.check(self.params, photo_counts)
 
     def train(self, samples: Samples, labels: Labels) -> Recogniser:
-        """Train on `samples` and their (photos,) labels. Under the response rule, also calibrate its threshold."""
+        """Train on (photos, d) vectors or (photos, height, width) crops. `labels` has any integer for each person."""
         recogniser = self._fit(samples, labels)
         if self.decision == "threshold":
             return recogniser
@@ -94,7 +130,10 @@ class Configuration:
         return replace(recogniser, decision="response", calibration=calibration)
 
     def _fit(self, samples: Samples, labels: Labels) -> Recogniser:
-        return Recogniser.train(self.method, self.features, self.params, samples, labels)
+        people, columns = np.unique(labels, return_inverse=True)
+        fit = self.method.fit(samples, columns, self.params)
+        scorer = self.method.load(fit.arrays, self.params)
+        return Recogniser(self.method, self.features, self.params, people.astype(np.int64), fit, scorer)
 
     def _calibrate(self, samples: Samples, labels: Labels) -> Calibration:
         """Leave whole people out, and see how well they score as strangers to a model of the others."""
@@ -115,41 +154,3 @@ class Configuration:
 def _roomier(photo_counts: Labels) -> str:
     fitting = [name for name in ("plsr", "template") if METHODS[name].limits["embedding"].admits(photo_counts)]
     return f"Use {' or '.join(fitting)} on embedding features." if fitting else "It can still serve untrained."
-
-
-Rows = NDArray[np.int64]
-
-SAMPLED_PHOTOS_EACH = 20  # so that a few much-photographed people do not fill a sample
-
-
-@dataclass(frozen=True, eq=False)
-class Dataset:
-    """Labelled photos: their vectors, and a way to load their other features."""
-
-    labels: Labels  # (photos,): any number for each person
-    vectors: Vectors  # (photos, d): unit length, not centred
-    prior: Prior
-    load: Callable[[str, Rows], Samples]  # the "pixels" or "gabor" features of some rows
-
-    @property
-    def photo_counts(self) -> Labels:
-        return np.unique(self.labels, return_counts=True)[1]
-
-    def samples(self, features: str, rows: Rows | None = None) -> Samples:
-        """The `features` of `rows`, or of every photo, in the form that a recogniser takes."""
-        if rows is None:
-            rows = np.arange(len(self.labels))
-        return centred(self.vectors[rows], self.prior) if features == "embedding" else self.load(features, rows)
-
-    def sample(self, limit: Limit) -> "Dataset":
-        """Return all people if they fit `limit`, else a fixed random sample. Its features are loaded only once."""
-        rows = np.arange(len(self.labels)) if limit.admits(self.photo_counts) else self._draw(limit)
-        loaded = cache(lambda features: self.load(features, rows))
-        return Dataset(self.labels[rows], self.vectors[rows], self.prior, lambda features, some: loaded(features)[some])
-
-    def _draw(self, limit: Limit) -> Rows:
-        rng = np.random.default_rng(0)
-        people = rng.permutation(np.unique(self.labels))[: limit.people]
-        rows = np.flatnonzero(np.isin(self.labels, people))
-        photos = [rng.permutation(rows[self.labels[rows] == person])[:SAMPLED_PHOTOS_EACH] for person in people]
-        return np.sort(np.concatenate(photos)[: limit.photos])

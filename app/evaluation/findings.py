@@ -6,12 +6,22 @@ import numpy as np
 from numpy.typing import NDArray
 from typing_extensions import TypedDict
 
-from app.evaluation.auto import Comparison, Contest
 from app.evaluation.groups import GroupResult
 from app.evaluation.report import Attempts
+from app.evaluation.training import Comparison, Contest
 
 MAX_RANK = 20
 BINS = 40
+RATES: dict[Literal["rank1", "identified", "misnamed", "strangers_accepted"], str] = {
+    "rank1": "Rank 1",
+    "identified": "Identified",
+    "misnamed": "Misnamed",
+    "strangers_accepted": "Strangers accepted",
+}
+GROUP_CAVEAT = (
+    "The intervals treat photos as independent, but one person's photos are not. "
+    "In a small group, one pair of look-alikes can make the whole figure."
+)
 
 
 class TradeOff(TypedDict):
@@ -36,7 +46,36 @@ class Curves(TypedDict):
     histogram: Histogram | None
 
 
-def curves(attempts: Attempts, people: int) -> Curves:
+class Skipped(TypedDict):
+    file: str
+    code: str
+    detail: str
+
+
+class Result(Comparison):
+    name: str
+    curves: Curves | None
+
+
+class Findings(TypedDict):
+    folder: str
+    pipeline: str
+    target_fpir: float
+    people: int
+    photos: int
+    skipped: list[Skipped]
+    results: list[Result]
+    groups: NotRequired[list[GroupResult]]  # for the chosen method, if a table of groups was given
+    group_notes: NotRequired[list[str]]
+
+
+def results_of(contest: Contest) -> list[Result]:
+    """Each configuration's row of the comparison, with its plots' data."""
+    drawn = {trial.candidate: _curves(trial.attempts, trial.report["people"]) for trial in contest.trials}
+    return [Result(**row, name=str(each), curves=drawn.get(each)) for each, row in contest.comparison.items()]
+
+
+def _curves(attempts: Attempts, people: int) -> Curves:
     return Curves(cmc=cmc(attempts, people), trade_off=trade_off(attempts), histogram=histogram(attempts))
 
 
@@ -73,48 +112,6 @@ def histogram(attempts: Attempts) -> Histogram | None:
         strangers=np.histogram(scores[~mated], edges)[0].tolist(),
         threshold=float(attempts["threshold"].mean()),
     )
-
-
-RATES: dict[Literal["rank1", "identified", "misnamed", "strangers_accepted"], str] = {
-    "rank1": "Rank 1",
-    "identified": "Identified",
-    "misnamed": "Misnamed",
-    "strangers_accepted": "Strangers accepted",
-}
-
-GROUP_CAVEAT = (
-    "The intervals treat photos as independent, but one person's photos are not. "
-    "In a small group, one pair of look-alikes can make the whole figure."
-)
-
-
-class Skipped(TypedDict):
-    file: str
-    code: str
-    detail: str
-
-
-class Result(Comparison):
-    name: str
-    curves: Curves | None
-
-
-class Findings(TypedDict):
-    folder: str
-    pipeline: str
-    target_fpir: float
-    people: int
-    photos: int
-    skipped: list[Skipped]
-    results: list[Result]
-    groups: NotRequired[list[GroupResult]]  # for the chosen method, if a table of groups was given
-    group_notes: NotRequired[list[str]]
-
-
-def results_of(contest: Contest) -> list[Result]:
-    """Each configuration's row of the comparison, with its plots' data."""
-    drawn = {trial.candidate: curves(trial.attempts, trial.report["people"]) for trial in contest.trials}
-    return [Result(**row, name=str(each), curves=drawn.get(each)) for each, row in contest.comparison.items()]
 
 
 def headline(findings: Findings) -> str:

@@ -11,7 +11,6 @@ import numpy as np
 from app.csv_text import HEADER_WITHIN_LINES, BadCsv, csv_lines
 from app.errors import Invalid
 from app.evaluation.report import Attempts, Rates, rates_of
-from app.recognition.arrays import Labels
 
 MAX_VALUES = 20  # a column with more holds names or numbers, not groups
 ID_HEADINGS = ("id", "folder", "subject", "person", "subjectid", "personid", "employeeid", "userid", "faceid", "name")
@@ -36,26 +35,21 @@ class GroupResult(Rates):
     people: int  # who gave a probe
 
 
-def results_by_group(attempts: Attempts, probe_labels: Labels, groups: Sequence[Group]) -> list[GroupResult]:
-    """Split `attempts` by group. `probe_labels` says whose photo each attempt was."""
+def results_by_group(attempts: Attempts, groups: Sequence[Group]) -> list[GroupResult]:
+    """Split `attempts` by whose photo each was."""
     results = []
     for group in groups:
-        theirs = np.isin(probe_labels, group.labels)
-        people = len(np.unique(probe_labels[theirs]))
-        results.append(GroupResult(column=group.column, value=group.value, people=people, **rates_of(attempts[theirs])))
+        theirs = attempts[np.isin(attempts["person"], group.labels)]
+        people = len(np.unique(theirs["person"]))
+        results.append(GroupResult(column=group.column, value=group.value, people=people, **rates_of(theirs)))
     return results
 
 
-@dataclass(frozen=True)
-class GroupTable:
-    groups: list[Group]
-    notes: list[str]  # what was left out
-
-
-def parse_groups(data: bytes, people: Sequence[str]) -> GroupTable:
+def parse_groups(data: bytes, people: Sequence[str]) -> tuple[list[Group], list[str]]:
     """Read a table in which one column names a person and each other column puts them in a group.
 
-    `people` are the names that may occur. A person's label is their position in it.
+    `people` are the names that may occur. A person's label is their position in it. Returns the groups, and notes on
+    what was left out.
     """
     headings, id_column, rows = _split(data)
     cells_of, unknown = _cells_by_label(rows, headings, id_column, people)
@@ -76,7 +70,7 @@ def parse_groups(data: bytes, people: Sequence[str]) -> GroupTable:
         notes.append(f'Rows that name no sub-folder: {len(unknown)}, such as "{unknown[0]}".')
     if missing := [name for label, name in enumerate(people) if label not in cells_of]:
         notes.append(f'People without a row, who are in no group: {len(missing)}, such as "{missing[0]}".')
-    return GroupTable(groups, notes)
+    return groups, notes
 
 
 def _split(data: bytes) -> tuple[list[str], int, list[Row]]:

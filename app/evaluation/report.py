@@ -1,7 +1,7 @@
 """Open-set cross-validation, and the report card of the rates that it measured."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Literal, NotRequired
@@ -18,11 +18,15 @@ from app.recognition.recogniser import AcceptanceRule, Ruling, in_crowd
 
 FOLDS = 6  # each person is a stranger in one fold, and has one photo held out in each of the other five
 PROBES_EACH = 10  # the most photos of one stranger that are used
+ENOUGH_PROBES = 30
+ENOUGH_PEOPLE = 5
+Z_95 = 1.959964
 
 # One record for each probe.
 Attempts = NDArray[np.void]
 ATTEMPT = np.dtype(
     [
+        ("person", np.int64),  # the label of the probe
         ("mated", bool),  # the person is enrolled
         ("rank", np.int64),  # of the right person, from 1; 0 for a stranger
         ("score", np.float64),  # the nominee's, on the scale that decides
@@ -31,6 +35,37 @@ ATTEMPT = np.dtype(
         ("accepted", bool),
     ]
 )
+
+
+class Rate(TypedDict):
+    """`count` out of `of`, with its 95% Wilson interval. The rate is null when nothing could be tried."""
+
+    count: int
+    of: int
+    rate: float | None
+    low: float
+    high: float
+
+
+class Rates(TypedDict):
+    rank1: Rate
+    identified: Rate
+    misnamed: Rate
+    strangers_accepted: Rate
+
+
+class Report(Rates):
+    """Cross-validated on the gallery, holding out both single photos and whole people."""
+
+    people: int
+    photos: int
+    sampled: bool
+    target_fpir: float
+    too_small: bool
+    notes: list[str]
+    # The next two are missing from report cards that were made before they were added.
+    templates: NotRequired[Rates]  # what an untrained gallery does with the same probes
+    warning: NotRequired[str | None]  # if the model is worse than that
 
 
 @dataclass(frozen=True)
@@ -70,7 +105,7 @@ def cross_validate(candidate: Configuration, dataset: Dataset, target_fpir: floa
 
 def attempt(candidate: Configuration, dataset: Dataset, fold: Fold, target_fpir: float) -> Attempts:
     """Enrol and train on one part of `dataset`, thresholds included, and identify the other."""
-    labels = dataset.labels[fold.enrolled]
+    labels, probed = dataset.labels[fold.enrolled], dataset.labels[fold.probes]
     people, columns = np.unique(labels, return_inverse=True)
     sums = sum_by_person(dataset.vectors[fold.enrolled], columns).astype(np.float32)
     templates = centred(unit(sums), dataset.prior)
@@ -86,7 +121,7 @@ def attempt(candidate: Configuration, dataset: Dataset, fold: Fold, target_fpir:
         recogniser = candidate.train(dataset.samples(candidate.features, fold.enrolled), labels)
     scores = recogniser.scores(dataset.samples(candidate.features, fold.probes)) if recogniser else similarities
     ranking = np.argsort(-scores, axis=1, kind="stable")
-    is_right = people[ranking] == dataset.labels[fold.probes, None]
+    is_right = people[ranking] == probed[:, None]
     ranks = np.where(is_right.any(axis=1), is_right.argmax(axis=1) + 1, 0)
 
     records = []
@@ -94,23 +129,20 @@ def attempt(candidate: Configuration, dataset: Dataset, fold: Fold, target_fpir:
         decide = partial(rule.for_model, recogniser, float(scores[row, nominee])) if recogniser else rule.for_closest
         crowding = partial(crowds.crowding, probes[row], templates[nominee], templates[closest[row]])
         ruling = in_crowd(decide, float(similarities[row, nominee]), crowding)
-        records.append(_record(int(ranks[row]), ruling))
+        records.append(_record(probed[row], ranks[row], ruling))
     return np.array(records, ATTEMPT)
 
 
-def _record(rank: int, ruling: Ruling) -> tuple[bool, int, float, float, bool, bool]:
+def _record(person: int, rank: int, ruling: Ruling) -> tuple[int, bool, int, float, float, bool, bool]:
     """One row of ATTEMPT."""
     if ruling.response_threshold is None:
-        return rank > 0, rank, ruling.similarity, ruling.threshold, False, ruling.accepted
-    return rank > 0, rank, ruling.score, ruling.response_threshold, not ruling.is_similar_enough, ruling.accepted
+        scores = ruling.similarity, ruling.threshold, False
+    else:
+        scores = ruling.score, ruling.response_threshold, not ruling.is_similar_enough
+    return person, rank > 0, rank, *scores, ruling.accepted
 
 
-def probe_labels(labels: Labels) -> Labels:
-    """Whose photo each attempt of `cross_validate` is, for a dataset with these labels."""
-    return np.concatenate([labels[:0], *(labels[fold.probes] for fold in split(labels))])
-
-
-def joined(folds: list[Attempts]) -> Attempts:
+def joined(folds: Iterable[Attempts]) -> Attempts:
     """Join several folds' attempts into one array."""
     return np.concatenate([np.zeros(0, ATTEMPT), *folds])
 
@@ -118,42 +150,6 @@ def joined(folds: list[Attempts]) -> Attempts:
 def identified(attempts: Attempts) -> NDArray[np.bool_]:
     """Which probes were accepted under the right name."""
     return np.asarray(attempts["accepted"] & (attempts["rank"] == 1))
-
-
-ENOUGH_PROBES = 30
-ENOUGH_PEOPLE = 5
-Z_95 = 1.959964
-
-
-class Rate(TypedDict):
-    """`count` out of `of`, with its 95% Wilson interval. The rate is null when nothing could be tried."""
-
-    count: int
-    of: int
-    rate: float | None
-    low: float
-    high: float
-
-
-class Rates(TypedDict):
-    rank1: Rate
-    identified: Rate
-    misnamed: Rate
-    strangers_accepted: Rate
-
-
-class Report(Rates):
-    """Cross-validated on the gallery, holding out both single photos and whole people."""
-
-    people: int
-    photos: int
-    sampled: bool
-    target_fpir: float
-    too_small: bool
-    notes: list[str]
-    # The next two are missing from report cards that were made before they were added.
-    templates: NotRequired[Rates]  # what an untrained gallery does with the same probes
-    warning: NotRequired[str | None]  # if the model is worse than that
 
 
 def report_card(attempts: Attempts, tested: Dataset, gallery: Dataset, target_fpir: float) -> Report:
@@ -212,6 +208,17 @@ def rates_of(attempts: Attempts) -> Rates:
     )
 
 
+def rate(outcomes: NDArray[np.bool_]) -> Rate:
+    """The share of true values in `outcomes`, with its 95% Wilson interval."""
+    count, total = int(outcomes.sum()), len(outcomes)
+    if not total:
+        return Rate(count=0, of=0, rate=None, low=0.0, high=1.0)
+    centre = (count + Z_95**2 / 2) / (total + Z_95**2)
+    margin = Z_95 * math.sqrt(count * (total - count) / total + Z_95**2 / 4) / (total + Z_95**2)
+    low, high = max(0.0, round(centre - margin, 6)), round(centre + margin, 6)
+    return Rate(count=count, of=total, rate=round(count / total, 6), low=low, high=high)
+
+
 def clearly_worse(new: Rates, serving: Rates, target_fpir: float) -> str | None:
     """Say in which rate `new` is worse than `serving`, so far that each lies outside the other's interval."""
 
@@ -228,10 +235,8 @@ def clearly_worse(new: Rates, serving: Rates, target_fpir: float) -> str | None:
         return counts("identified", "it identified {} held-out photos")
     if exceeds(new["misnamed"], serving["misnamed"]) and new["misnamed"]["low"] > target_fpir:
         return counts("misnamed", "it gave the wrong name to {} held-out photos")
-    if (
-        exceeds(strangers := new["strangers_accepted"], serving["strangers_accepted"])
-        and strangers["low"] > target_fpir
-    ):
+    strangers = new["strangers_accepted"]
+    if exceeds(strangers, serving["strangers_accepted"]) and strangers["low"] > target_fpir:
         return counts("strangers_accepted", "it accepted {} strangers")
     return None
 
@@ -244,14 +249,3 @@ def interval(measured: Rate) -> str:
 def percent(measured: Rate) -> str:
     """Format a rate as a percentage, or "-" if nothing was tried."""
     return "-" if measured["rate"] is None else f"{measured['rate']:.1%}"
-
-
-def rate(outcomes: NDArray[np.bool_]) -> Rate:
-    """The share of true values in `outcomes`, with its 95% Wilson interval."""
-    count, total = int(outcomes.sum()), len(outcomes)
-    if not total:
-        return Rate(count=0, of=0, rate=None, low=0.0, high=1.0)
-    centre = (count + Z_95**2 / 2) / (total + Z_95**2)
-    margin = Z_95 * math.sqrt(count * (total - count) / total + Z_95**2 / 4) / (total + Z_95**2)
-    low, high = max(0.0, round(centre - margin, 6)), round(centre + margin, 6)
-    return Rate(count=count, of=total, rate=round(count / total, 6), low=low, high=high)

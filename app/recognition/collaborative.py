@@ -4,6 +4,8 @@ After Zhu, Zhang, Hu and Shiu, equations 1 and 2. A probe y is written as a comb
 rho = (M'M + lambda I)^-1 M'y. The closest person is the one with the smallest residual r_k = |y - M_k rho_k| / |rho_k|,
 where M_k and rho_k belong to person k. With patches, each patch of a face votes for a person.
 
+`_Coder` solves these equations, `_Scale` lets the patches of one size vote, and the three methods follow.
+
 A model stores the gallery's faces. The solved matrices are much larger, so they are computed when it is loaded.
 """
 
@@ -21,10 +23,17 @@ from app.recognition.arrays import TINY, Arrays, Labels, Matrix, Samples, in_bat
 from app.recognition.method import About, Fit, Limit, Method, Scorer
 from app.recognition.pixels import VectorParams, as_vectors, resized
 
+PAPER_SIZE = 32  # of the faces that the paper's patch sizes refer to
+SCALES = (4, 6, 8, 10, 12, 14, 16)
+SHADOW = 4  # grey levels; keeps the logarithm from amplifying the noise in the dark
+MAX_BYTES = 200_000_000
+MAX_DICTIONARY = 10_000  # photos, times their shifts
+TIE_BREAK = 1e-4  # small enough to decide nothing but ties
 FLAT = 1e-3  # a shorter vector is rounding error, which must not be scaled up to length one
+WHOLE_FACE_LIMIT = Limit(people=1_000, photos=3_000)
 
 
-class Roster:
+class _PhotoOrder:
     """An order of the photos in which people with the same number of photos form one block.
 
     Each block is then one array operation, with no loop over people.
@@ -36,7 +45,7 @@ class Roster:
         self._photos_each, people = np.unique(counts, return_counts=True)
         self._ends = np.cumsum(self._photos_each * people)
         blocks = zip(np.split(by_person, self._ends[:-1]), self._photos_each, strict=True)
-        self.order = np.concatenate([rows.reshape(-1, each).T.ravel() for rows, each in blocks])
+        self.photos = np.concatenate([rows.reshape(-1, each).T.ravel() for rows, each in blocks])
         self.people = np.argsort(counts, kind="stable")  # the label of each block's people, block after block
 
     def blocks(self, values: Matrix) -> list[Matrix]:
@@ -47,15 +56,15 @@ class Roster:
         ]
 
 
-class Coder:
-    """Solves the ridge problem for a stack of dictionaries, each (d, photos), in the roster's order, not normalised.
+class _Coder:
+    """Solves the ridge problem for a stack of dictionaries, each (d, photos), in the given order, not normalised.
 
     It does not keep the dictionaries. The caller passes them again with the probes, so that overlapping patches can be
     views of the same images.
     """
 
-    def __init__(self, dictionaries: Sequence[Matrix], roster: Roster, ridge: float, remove_mean: bool) -> None:
-        self._roster = roster
+    def __init__(self, dictionaries: Sequence[Matrix], order: _PhotoOrder, ridge: float, remove_mean: bool) -> None:
+        self._order = order
         self._remove_mean = remove_mean
         m = np.array(dictionaries, np.float64)
         if remove_mean:
@@ -66,10 +75,10 @@ class Coder:
         gram = m.mT @ m if self._by_photos else m @ m.mT
         self._inverse = np.linalg.inv(gram + ridge * np.eye(gram.shape[1])).astype(np.float32)
         self._scales = scales.astype(np.float32)
-        self._own_grams = [np.einsum("sdik,sdjk->sijk", own, own) for own in roster.blocks(m.astype(np.float32))]
+        self._own_grams = [np.einsum("sdik,sdjk->sijk", own, own) for own in order.blocks(m.astype(np.float32))]
 
     def fitness(self, dictionaries: Sequence[Matrix], probes: Matrix) -> Matrix:
-        """Score (stack, probes, d) `probes`; return (stack, probes, people), in the roster's order.
+        """Score (stack, probes, d) `probes`; return (stack, probes, people), in the order of `order.people`.
 
         The score is 1 / r_k^2 = |rho_k|^2 / |y - M_k rho_k|^2. A flat probe scores zero for everyone.
         """
@@ -81,7 +90,7 @@ class Coder:
         else:  # the same rho is M'(MM' + lambda I)^-1 y
             both = np.concatenate([y, self._level(y @ self._inverse)], axis=1)
             likeness, rho = np.split(self._correlate(dictionaries, both), 2, axis=1)
-        blocks = map(_fitness, self._roster.blocks(rho), self._roster.blocks(likeness), self._own_grams)
+        blocks = map(_fitness, self._order.blocks(rho), self._order.blocks(likeness), self._own_grams)
         return np.concatenate(list(blocks), axis=2)
 
     def _correlate(self, dictionaries: Sequence[Matrix], vectors: Matrix) -> Matrix:
@@ -123,12 +132,12 @@ class Grid:
         return [*range(0, self.size - self.patch, self.step), self.size - self.patch]
 
     def bytes_needed(self, photo_counts: Labels) -> int:
-        """The memory of a `Scale`: for each patch, an inverse, each photo's length and each person's Gram matrix."""
+        """The memory of a `_Scale`: for each patch, an inverse, each photo's length and each person's Gram matrix."""
         photos = int(photo_counts.sum())
         return 4 * len(self.offsets) ** 2 * (min(self.patch**2, photos) ** 2 + photos + int(np.sum(photo_counts**2)))
 
 
-class Album:
+class _Album:
     """A gallery's (photos, size, size) faces, in one memory layout that all scales share."""
 
     def __init__(self, faces: Matrix, labels: Labels, neighbours: int) -> None:
@@ -137,18 +146,18 @@ class Album:
         padded = np.pad(faces, [(0, 0), (neighbours, neighbours), (neighbours, neighbours)], mode="edge")
         shifts = list(product(range(2 * neighbours + 1), repeat=2))
         shifted = np.concatenate([padded[:, top : top + size, left : left + size] for top, left in shifts])
-        self.roster = Roster(np.tile(labels, len(shifts)))
-        self.pixels = _photos_last(shifted[self.roster.order])
+        self.order = _PhotoOrder(np.tile(labels, len(shifts)))
+        self.pixels = _photos_last(shifted[self.order.photos])
 
 
-class Scale:
+class _Scale:
     """The solvers for all patches of one size."""
 
-    def __init__(self, album: Album, grid: Grid, ridge: float, remove_mean: bool) -> None:
+    def __init__(self, album: _Album, grid: Grid, ridge: float, remove_mean: bool) -> None:
         self._album = album
         self._grid = grid
         self._coders = {
-            top: Coder(self._row(album.pixels, top), album.roster, ridge, remove_mean) for top in grid.offsets
+            top: _Coder(self._row(album.pixels, top), album.order, ridge, remove_mean) for top in grid.offsets
         }
 
     def vote_shares(self, faces: Matrix) -> Matrix:
@@ -156,7 +165,7 @@ class Scale:
 
         A patch votes for the person with the smallest residual (equation 2). A flat patch does not vote.
         """
-        pixels, people = _photos_last(faces), self._album.roster.people
+        pixels, people = _photos_last(faces), self._album.order.people
         votes = np.zeros((len(faces), len(people)), np.float32)
         for top, coder in self._coders.items():
             fitness = coder.fitness(self._row(self._album.pixels, top), np.array(self._row(pixels, top)).mT)
@@ -173,14 +182,6 @@ class Scale:
 def _photos_last(faces: Matrix) -> Matrix:
     """(column, row, photo), in which a band's patches are each one stretch of memory."""
     return np.ascontiguousarray(faces.T, np.float32)
-
-
-PAPER_SIZE = 32  # of the faces that the paper's patch sizes refer to
-SCALES = (4, 6, 8, 10, 12, 14, 16)
-SHADOW = 4  # grey levels; keeps the logarithm from amplifying the noise in the dark
-MAX_BYTES = 200_000_000
-MAX_DICTIONARY = 10_000  # photos, times their shifts
-TIE_BREAK = 1e-4  # small enough to decide nothing but ties
 
 
 @dataclass(frozen=True)
@@ -236,39 +237,39 @@ class MspcrcParams(PatchParams):
         return [self.scaled(patch) for patch in SCALES]
 
 
-def fit_crc(samples: Samples, labels: Labels, params: CrcParams) -> Fit:
+def _fit_crc(samples: Samples, labels: Labels, params: CrcParams) -> Fit:
     """Keep the samples as (photos, d) unit vectors, with their (photos,) labels."""
     return Fit({"photos": unit_rows(as_vectors(samples, params)).astype(np.float32), "labels": labels})
 
 
-def load_crc(arrays: Arrays, params: CrcParams) -> Scorer:
+def _load_crc(arrays: Arrays, params: CrcParams) -> Scorer:
     """Return a scorer, probes -> (probes, people), that gives 1 / (1 + r_k) for the residual r_k of equation 1."""
-    roster = Roster(arrays["labels"])
-    dictionary = [arrays["photos"][roster.order].T]
-    coder = Coder(dictionary, roster, params.ridge, remove_mean=False)
-    by_label = np.argsort(roster.people)
+    order = _PhotoOrder(arrays["labels"])
+    dictionary = [arrays["photos"][order.photos].T]
+    coder = _Coder(dictionary, order, params.ridge, remove_mean=False)
+    by_label = np.argsort(order.people)
 
     def scores(samples: Samples) -> Matrix:
         root = np.sqrt(coder.fitness(dictionary, as_vectors(samples, params)[None])[0])
-        return np.asarray(root / (1 + root))[:, by_label]  # 1 / (1 + r_k)
+        return np.asarray(root / (1 + root))[:, by_label]
 
     return scores
 
 
-def fit_pcrc(samples: Samples, labels: Labels, params: PcrcParams) -> Fit:
+def _fit_pcrc(samples: Samples, labels: Labels, params: PcrcParams) -> Fit:
     """Keep the (photos, height, width) crops as (photos, size, size) faces, with their labels and the patch size."""
     patches = params.patches(np.bincount(labels))
     return Fit(_gallery(samples, labels, patches, params), {"patch": patches[0]})
 
 
-def load_pcrc(arrays: Arrays, params: PcrcParams) -> Scorer:
+def _load_pcrc(arrays: Arrays, params: PcrcParams) -> Scorer:
     """Return a scorer, crops -> (probes, people), that gives each person's share of the patches' votes (equation 2)."""
     (scale,) = _scales(arrays, params)
     return lambda samples: scale.vote_shares(params.faces(samples))
 
 
-def fit_mspcrc(samples: Samples, labels: Labels, params: MspcrcParams) -> Fit:
-    """As `fit_pcrc` for seven patch sizes, and learn their (7,) weights from held-out photos (equations 4 and 8)."""
+def _fit_mspcrc(samples: Samples, labels: Labels, params: MspcrcParams) -> Fit:
+    """As `_fit_pcrc` for seven patch sizes, and learn their (7,) weights from held-out photos (equations 4 and 8)."""
     counts = np.bincount(labels)
     patches = params.patches(counts)
     gallery = _gallery(samples, labels, patches, params)
@@ -282,7 +283,7 @@ def fit_mspcrc(samples: Samples, labels: Labels, params: MspcrcParams) -> Fit:
     return Fit(gallery | {"weights": weights}, details)
 
 
-def load_mspcrc(arrays: Arrays, params: MspcrcParams) -> Scorer:
+def _load_mspcrc(arrays: Arrays, params: MspcrcParams) -> Scorer:
     """Return a scorer, crops -> (probes, people), that gives the weighted sum of the scales' votes."""
     used = arrays["weights"] > 0
     weights = arrays["weights"][used].astype(np.float32)
@@ -324,9 +325,9 @@ def _gallery(samples: Samples, labels: Labels, patches: list[int], params: Patch
     return {"faces": params.faces(samples), "labels": labels, "patches": np.array(patches)}
 
 
-def _scales(gallery: Arrays, params: PatchParams) -> list[Scale]:
-    album = Album(gallery["faces"], gallery["labels"], params.neighbours)
-    return [Scale(album, params.grid(int(patch)), params.ridge, params.remove_mean) for patch in gallery["patches"]]
+def _scales(gallery: Arrays, params: PatchParams) -> list[_Scale]:
+    album = _Album(gallery["faces"], gallery["labels"], params.neighbours)
+    return [_Scale(album, params.grid(int(patch)), params.ridge, params.remove_mean) for patch in gallery["patches"]]
 
 
 def _check(params: PcrcParams | MspcrcParams, photo_counts: Labels) -> None:
@@ -348,22 +349,20 @@ def _check(params: PcrcParams | MspcrcParams, photo_counts: Labels) -> None:
         )
 
 
-_WHOLE = Limit(people=1_000, photos=3_000)
-
 CRC = Method(
     name="crc",
     summary="Collaborative representation of the whole face.",
     params=CrcParams,
-    fit=fit_crc,
-    load=load_crc,
-    limits={"embedding": Limit(people=5_000, photos=15_000), "pixels": _WHOLE, "gabor": _WHOLE},
+    fit=_fit_crc,
+    load=_load_crc,
+    limits={"embedding": Limit(people=5_000, photos=15_000), "pixels": WHOLE_FACE_LIMIT, "gabor": WHOLE_FACE_LIMIT},
 )
 PCRC = Method(
     name="pcrc",
     summary="Collaborative representation by patches, each with one vote.",
     params=PcrcParams,
-    fit=fit_pcrc,
-    load=load_pcrc,
+    fit=_fit_pcrc,
+    load=_load_pcrc,
     limits={"pixels": Limit(people=1_000, photos=4_000)},
     check=_check,
 )
@@ -371,8 +370,8 @@ MSPCRC = Method(
     name="mspcrc",
     summary="Collaborative representation by patches of seven sizes, weighted by how well each does on the gallery.",
     params=MspcrcParams,
-    fit=fit_mspcrc,
-    load=load_mspcrc,
+    fit=_fit_mspcrc,
+    load=_load_mspcrc,
     limits={"pixels": Limit(people=500, photos=2_000)},
     check=_check,
 )

@@ -65,6 +65,12 @@ def centred(vectors: Vectors, prior: Prior) -> Vectors:
     return unit(vectors - prior.centre)
 
 
+def each_against_the_rest(vectors: Vectors, prior: Prior) -> Vectors:
+    """The similarity of each of one person's (photos, d) vectors to the template of their others."""
+    others = unit(vectors.sum(axis=0) - vectors)
+    return np.asarray((centred(vectors, prior) * centred(others, prior)).sum(axis=1))
+
+
 def whitened(vectors: Vectors, prior: Prior) -> Vectors:
     """Centred (..., d) `vectors` with the directions in which all people vary most turned down, of length one."""
     return vectors if prior.whitening is None else unit(vectors @ prior.whitening)

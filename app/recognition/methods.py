@@ -10,12 +10,7 @@ from app.recognition.method import Method, ParamDescription, describe_params
 
 _ALL: list[Method[Any]] = [
     template.TEMPLATE,
-    regression.PCR,
-    regression.PLSR,
-    regression.KPCR,
-    regression.KPLSR,
-    regression.LDA,
-    regression.GDA,
+    *regression.METHODS,
     collaborative.CRC,
     collaborative.PCRC,
     collaborative.MSPCRC,

@@ -28,18 +28,10 @@ MAX_FLOOR = 0.8
 class MeasuredPopulation:
     """A network's prior, and how much data it was measured on."""
 
-    centre: Vectors  # (d,): the mean vector
-    stranger_mean: float
-    stranger_sd: float
-    floor: float  # no threshold is ever lower
-    tail: float
+    prior: Prior
     same_person_floor: float  # a photo less similar than this to a template is taken for someone else
     people: int
     photos: int
-
-    @property
-    def prior(self) -> Prior:
-        return Prior(self.centre, self.stranger_mean, self.stranger_sd, self.floor, self.tail)
 
 
 def measure_population(vectors: Vectors, labels: Labels) -> MeasuredPopulation:
@@ -74,16 +66,8 @@ def measure_population(vectors: Vectors, labels: Labels) -> MeasuredPopulation:
 
     share = TAIL_PAIRS / len(strangers)
     tail = (float(np.quantile(strangers, 1 - share)) - mean) / (sd * -NormalDist().inv_cdf(share))
-    return MeasuredPopulation(
-        centre=centre,
-        stranger_mean=mean + MEAN_MARGIN * sd,
-        stranger_sd=SD_FACTOR * sd,
-        floor=floor,
-        tail=max(tail, MIN_TAIL),
-        same_person_floor=same_person_floor,
-        people=len(photo_counts),
-        photos=len(labels),
-    )
+    prior = Prior(centre, mean + MEAN_MARGIN * sd, SD_FACTOR * sd, floor, max(tail, MIN_TAIL))
+    return MeasuredPopulation(prior, same_person_floor, len(photo_counts), len(labels))
 
 
 def _stranger_scores(templates: Vectors) -> Vectors:

@@ -20,8 +20,9 @@ DecisionRule = Literal["threshold", "response"]
 
 RESPONSE_MIN_PEOPLE = 10  # responses span the enrolled people, so among a few everyone resembles someone
 RESPONSE_FLOOR = 0.1  # a model of identical photos scores everyone zero, which must never pass
+OUT_OF_REACH = 0.04  # this far below the threshold, a probe is refused with no further work
 _ALMOST_ONE = 1 - 1e-6
-_FITTED = "fitted_"
+_FITTED = "fitted_"  # marks the method's own arrays in a stored model
 
 
 @dataclass(frozen=True)
@@ -74,24 +75,14 @@ class Recogniser:
     decision: DecisionRule = "threshold"
     calibration: Calibration | None = None
 
-    @classmethod
-    def train(cls, method: Method[Any], features: str, params: Any, samples: Samples, labels: Labels) -> Self:
-        """Fit `method` to `samples`, which are (photos, d) vectors or (photos, height, width) crops.
-
-        `labels` are (photos,), with any integer for each person.
-        """
-        people, columns = np.unique(labels, return_inverse=True)
-        fit = method.fit(samples, columns, params)
-        return cls(method, features, params, people.astype(np.int64), fit, method.load(fit.arrays, params))
-
     def scores(self, samples: Samples) -> Matrix:
         """Score samples shaped like those in training. Return (probes, people); higher is closer."""
         return in_batches(self.scorer, samples) if len(samples) else np.zeros((0, len(self.people)), np.float32)
 
-    def response_threshold(self, target_fpir: float) -> float:
-        """The score a nominee must reach under the response rule."""
+    def response_threshold(self, target_fpir: float) -> float | None:
+        """The score that a nominee must reach. None unless the model decides by the response rule."""
         if self.decision != "response":
-            raise ValueError("this model does not decide by the response rule")
+            return None
         return self.calibration.threshold(target_fpir) if self.calibration else float(self.params.threshold)
 
     def to_arrays(self) -> Arrays:
@@ -124,9 +115,6 @@ class Recogniser:
             decision=header["decision"],
             calibration=header["calibration"] and Calibration(*header["calibration"]),
         )
-
-
-OUT_OF_REACH = 0.04  # this far below the threshold, a probe is refused with no further work
 
 
 @dataclass(frozen=True)
@@ -181,10 +169,9 @@ class AcceptanceRule:
         Normally only the similarity counts. Under the response rule the score must reach the model's own threshold,
         and the similarity must reach that of verification.
         """
-        if recogniser.decision == "response":
-            needed = recogniser.response_threshold(self.target_fpir)
-            return Ruling(similarity, self._raised(self.verify_threshold, crowding), score, needed)
-        return Ruling(similarity, self._raised(self.threshold, crowding), score)
+        needed = recogniser.response_threshold(self.target_fpir)
+        threshold = self.threshold if needed is None else self.verify_threshold
+        return Ruling(similarity, self._raised(threshold, crowding), score, needed)
 
     def _raised(self, threshold: float, crowding: float) -> float:
         return threshold + crowding * max(self.crowd_threshold - threshold, 0)

@@ -4,7 +4,6 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Callable
 from contextlib import closing, suppress
 
 from app import logs
@@ -14,7 +13,6 @@ from app.services.gallery.reextraction import reextract
 from app.services.models.training import train_and_register
 from app.services.search.cache import Cache
 from app.services.state.networks import pipelines_for
-from app.services.work.jobs import Kind
 from app.services.work.leases import Lease, LeaseLost
 from app.settings import Settings
 from app.storage.opening import open_database
@@ -22,29 +20,18 @@ from app.storage.opening import open_database
 log = logging.getLogger("app.services.job_process")
 
 
-def _train(lease: Lease, _settings: Settings) -> None:
-    train_and_register(lease)
-
-
-def _reextract(lease: Lease, settings: Settings) -> None:
-    pipelines = pipelines_for(settings)
-    pipelines.prepare()
-    reextract(lease, pipelines)
-
-
-def _examine(lease: Lease, settings: Settings) -> None:
-    examine(lease, Cache(lease.database, pipelines_for(settings)))
-
-
-RUNNERS: dict[Kind, Callable[[Lease, Settings], None]] = {"train": _train, "reextract": _reextract, "examine": _examine}
-
-
 def run_job(lease: Lease, settings: Settings) -> None:
     """Run the leased job. An error fails the job, unless the database caused it: then it is tried again."""
     try:
-        if (runner := RUNNERS.get(lease.job().kind)) is None:
-            raise Conflict("job_too_new", "A newer Facegate queued this job. Upgrade, and ask for it again.")
-        runner(lease, settings)
+        match lease.job().kind:
+            case "train":
+                train_and_register(lease)
+            case "reextract":
+                reextract(lease, pipelines_for(settings))
+            case "examine":
+                examine(lease, Cache(lease.database, pipelines_for(settings)))
+            case _:
+                raise Conflict("job_too_new", "A newer Facegate queued this job. Upgrade, and ask for it again.")
     except LeaseLost:
         raise
     except FacegateError as error:

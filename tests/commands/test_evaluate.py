@@ -9,7 +9,9 @@ from typer.testing import CliRunner
 from app.commands.evaluate import evaluate
 from app.errors import FacegateError
 from app.recognition.methods import METHODS
+from app.vision.networks.pipelines import Pipelines
 from tests.generated_faces import face
+from tests.shared_data import shared
 
 AWKWARD = "<img src=x onerror=alert(1)> [bold red]Zoë :smile: \x1b[2J"
 
@@ -106,6 +108,15 @@ def test_a_refusal_names_its_cause_and_writes_nothing(run, tmp_path, options, co
     assert isinstance(error, FacegateError)
     assert error.code == code
     assert not list(tmp_path.glob("facegate-report.*"))
+
+
+def test_it_measures_on_the_runtime_that_the_server_would_use(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("FACEGATE_WEIGHTS_DIR", str(shared("weights")))
+    monkeypatch.setenv("FACEGATE_RUNTIME", "onnxruntime")
+    get, runtimes = Pipelines.get, []
+    monkeypatch.setattr(Pipelines, "get", lambda self, name: runtimes.append(self.runtime) or get(self, name))
+    run(tmp_path)
+    assert runtimes == ["onnxruntime f32"]
 
 
 @pytest.mark.parametrize("target", ["0", "0.5", "nan"])

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from app.errors import Invalid
-from app.evaluation.auto import compare
 from app.evaluation.configuration import Configuration
 from app.evaluation.groups import Group, parse_groups, results_by_group
+from app.evaluation.training import compare
 from tests.recognition.galleries import dataset, photos
 
 PEOPLE = ["007", "Zoë", "ann"]
@@ -19,7 +19,7 @@ def test_each_group_gets_its_own_peoples_results():
     gallery = replace(gallery, vectors=np.where(gallery.labels[:, None] < 5, poor, gallery.vectors))
     contest = compare([Configuration.parse("template")], gallery, 0.01, lambda *_: None)
     groups = [Group("light", "poor", range(5)), Group("light", "good", range(5, 20)), Group("light", "none", [99])]
-    results = results_by_group(contest.winner.attempts, contest.probe_labels, groups)
+    results = results_by_group(contest.winner.attempts, groups)
     assert [(each["people"], each["identified"]["rate"]) for each in results] == [(5, 0), (15, 1), (0, None)]
 
 
@@ -38,15 +38,14 @@ def test_each_group_gets_its_own_peoples_results():
     ],
 )
 def test_a_table_is_read_as_spreadsheets_save_it(text):
-    table = parse_groups(text.encode(), PEOPLE)
-    assert (table.groups, table.notes) == ([Group("shift", "day", [0, 2]), Group("shift", "night", [1])], [])
+    assert parse_groups(text.encode(), PEOPLE) == ([Group("shift", "day", [0, 2]), Group("shift", "night", [1])], [])
 
 
 def test_what_is_left_out_is_named():
     rows = [f"{number},Name {number},a" for number in range(1, 31)]
-    table = parse_groups("\n".join(["id,name,team", *rows]).encode(), [str(number) for number in range(30)])
-    assert table.groups == [Group("team", "a", list(range(1, 30)))]
-    assert [note.split('"')[1] for note in table.notes] == ["name", "30", "0"]
+    groups, notes = parse_groups("\n".join(["id,name,team", *rows]).encode(), [str(number) for number in range(30)])
+    assert groups == [Group("team", "a", list(range(1, 30)))]
+    assert [note.split('"')[1] for note in notes] == ["name", "30", "0"]
 
 
 @pytest.mark.parametrize(

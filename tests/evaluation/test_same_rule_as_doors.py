@@ -32,7 +32,7 @@ def nominees_at_a_door(configuration, gallery, fold):
     return [read_among_all(view, model, face, top_k=0).nominee for face in faces]
 
 
-@pytest.mark.parametrize(("method", "decision"), [("template", None), ("plsr", None), ("plsr", "response")])
+@pytest.mark.parametrize(("method", "decision"), [("template", None), ("plsr", None), ("pcr", "response")])
 def test_a_report_card_and_a_door_decide_alike(method, decision):
     gallery, configuration = dataset([4] * 200, noise=1.6), Configuration.parse(method, decision=decision)
     one_camera = 0.6 * np.outer(gallery.labels < 15, np.eye(128)[0])  # makes fifteen people a crowd

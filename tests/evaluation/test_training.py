@@ -1,6 +1,6 @@
 import json
 import tracemalloc
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -8,11 +8,10 @@ from pydantic import TypeAdapter
 from scipy import stats
 
 from app.errors import Invalid
-from app.evaluation.auto import Comparison, Trial, choose, describe_with_auto, warning_about
 from app.evaluation.configuration import Configuration
 from app.evaluation.findings import RATES
 from app.evaluation.report import ATTEMPT, Report, rate, report_card
-from app.evaluation.training import Recipe, check, train
+from app.evaluation.training import Comparison, Recipe, Trial, check, choose, describe_with_auto, train, warning_about
 from app.recognition.method import Limit
 from app.recognition.methods import METHODS
 from tests.recognition.galleries import dataset, photos
@@ -23,7 +22,9 @@ def run(gallery, target_fpir=0.01, **recipe):
     trained = train(Recipe(**recipe), gallery, target_fpir, lambda done, doing: steps.append(done))
     assert steps == sorted(steps)
     assert 0 <= steps[0] <= steps[-1] <= 1
-    json.dumps([trained.params, trained.details, trained.report, trained.comparison], allow_nan=False)
+    json.dumps(
+        [asdict(trained.configuration.params), trained.details, trained.report, trained.comparison], allow_nan=False
+    )
     TypeAdapter(tuple[Report, list[Comparison] | None]).validate_python((trained.report, trained.comparison))
     return trained
 
@@ -31,7 +32,11 @@ def run(gallery, target_fpir=0.01, **recipe):
 @pytest.mark.parametrize("photo_counts", [[1], [4], [1, 1], [2, 1], [1] * 12, [2, 2, 2]])
 def test_an_empty_request_on_a_tiny_gallery_keeps_the_templates_and_says_it_cannot_tell(photo_counts):
     trained = run(dataset(photo_counts))
-    assert (trained.method, trained.recogniser, trained.report["too_small"]) == ("template", None, True)
+    assert (trained.configuration.method.name, trained.recogniser, trained.report["too_small"]) == (
+        "template",
+        None,
+        True,
+    )
     assert "too small to tell" in trained.report["notes"][0]
 
 
@@ -68,7 +73,7 @@ def test_auto_takes_a_model_that_is_really_better():
 
 def trial(missed, strangers_accepted=0):
     attempts = np.zeros(200, ATTEMPT)
-    attempts[:100] = (True, 1, 0, 0, False, True)
+    attempts[:100] = (0, True, 1, 0, 0, False, True)
     attempts["accepted"][list(missed)] = False
     attempts["accepted"][100 : 100 + strangers_accepted] = True
     gallery = dataset([5] * 20)
@@ -125,7 +130,9 @@ def test_refusals_need_only_the_photo_counts(recipe, photo_counts, code):
 
 
 def test_ten_thousand_people_need_no_crops_and_no_photos_by_people_matrix(monkeypatch):
-    monkeypatch.setattr("app.evaluation.auto.QUICK_SAMPLE", Limit(people=100, photos=300))  # tracing slows each probe
+    monkeypatch.setattr(
+        "app.evaluation.training.QUICK_SAMPLE", Limit(people=100, photos=300)
+    )  # tracing slows each probe
     gallery = replace(dataset([3] * 10_000), load=None)
     tracemalloc.start()
     trained = run(gallery, method="pcr")

@@ -23,18 +23,19 @@ def residuals(atoms, labels, y, ridge):
     return np.array([np.linalg.norm(y - m[:, own] @ rho[own]) / np.linalg.norm(rho[own]) for own in owns])
 
 
-def textbook_votes(gallery, probe, patch, offsets, remove_mean, neighbours):
+def textbook_votes(gallery, probes, patch, offsets, remove_mean, neighbours):
     def cut(face, top, left):
         rows, columns = (np.clip(np.arange(start, start + patch), 0, len(face) - 1) for start in (top, left))
         pixels = face[np.ix_(rows, columns)].ravel().astype(float)
         return pixels - pixels.mean() if remove_mean else pixels
 
     shifts = list(product(range(-neighbours, neighbours + 1), repeat=2))
-    votes = np.zeros(6)
+    votes = np.zeros((len(probes), 6))
     for top, left in product(offsets, repeat=2):
         atoms = np.array([cut(face, top + down, left + right) for face in gallery for down, right in shifts])
-        votes[residuals(atoms, LABELS.repeat(len(shifts)), cut(probe, top, left), 0.001).argmin()] += 1
-    return votes / votes.sum()
+        for row, probe in enumerate(probes):
+            votes[row, residuals(atoms, LABELS.repeat(len(shifts)), cut(probe, top, left), 0.001).argmin()] += 1
+    return votes / len(offsets) ** 2
 
 
 def faces(labels, seed):
@@ -49,7 +50,7 @@ def test_pcrc_casts_the_textbooks_votes(patch, offsets, remove_mean, neighbours)
     gallery, probes = faces(LABELS, 0), faces(np.arange(4), 1)
     params = {"size": 16, "patch": patch, "step": 5, "remove_mean": remove_mean, "neighbours": neighbours}
     ours = Configuration.parse("pcrc", params=params | {"logarithm": False}).train(gallery, LABELS).scores(probes)
-    expected = [textbook_votes(gallery, probe, patch, offsets, remove_mean, neighbours) for probe in probes]
+    expected = textbook_votes(gallery, probes, patch, offsets, remove_mean, neighbours)
     np.testing.assert_allclose(ours, expected, atol=1e-6)
 
 

@@ -26,8 +26,8 @@ def test_the_prior_holds_new_people_to_the_target(size, enrolled):
 
 def test_one_person_under_two_labels_hardly_moves_it():
     labels = np.arange(300)
-    clean, twice = (measure_population(network(each), labels) for each in (labels, labels % 270))
-    assert (twice.stranger_sd, twice.tail) == pytest.approx((clean.stranger_sd, clean.tail), rel=0.02)
+    clean, twice = (measure_population(network(each), labels).prior for each in (labels, labels % 270))
+    assert (twice.sd, twice.tail) == pytest.approx((clean.sd, clean.tail), rel=0.02)
 
 
 def test_the_same_person_floor_lies_under_nearly_all_photos_of_one_person():
@@ -35,7 +35,7 @@ def test_the_same_person_floor_lies_under_nearly_all_photos_of_one_person():
     vectors = network(labels, noise=1.3)
     measured = measure_population(vectors, labels)
     scores = np.vecdot(*(centred(vectors[first::2], measured.prior) for first in (0, 1)))
-    assert measured.same_person_floor < measured.floor
+    assert measured.same_person_floor < measured.prior.floor
     assert np.mean(scores >= measured.same_person_floor) >= 0.98
     assert (measured.people, measured.photos) == (300, 600)
 

@@ -8,8 +8,8 @@ from fastapi.responses import JSONResponse
 
 from app.api.guard import Admin, Facegate
 from app.api.routes.common import Id, InGallery, Wait, guarded_router, wait_for
-from app.evaluation.auto import describe_with_auto
-from app.recognition import methods
+from app.evaluation.training import describe_with_auto
+from app.recognition.methods import MethodDescription
 from app.services.common.paging import Page
 from app.services.models.registry import Model, ModelQuery, TrainRequest
 from app.services.work.jobs import Job, JobQuery
@@ -36,7 +36,7 @@ async def train(
 
 
 @router.get("/methods")
-def list_methods(_caller: Admin) -> list[methods.MethodDescription]:
+def list_methods(_caller: Admin) -> list[MethodDescription]:
     """What can be trained, with each method's parameters and the largest gallery it takes."""
     return describe_with_auto()
 

@@ -1,1 +1,1 @@
-"""Galleries: their settings, the spread of their scores, and moving one to another pipeline."""
+"""Galleries: their settings, figures and examinations, and calibrating and moving to another pipeline."""

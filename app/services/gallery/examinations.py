@@ -12,7 +12,7 @@ from sqlalchemy import Connection, delete, exists, func, insert, select
 
 from app.clock import now
 from app.errors import NotFound
-from app.recognition.decision import Vectors, centred, unit
+from app.recognition.decision import Vectors, centred, each_against_the_rest
 from app.services.common.callers import Caller
 from app.services.common.fields import Record
 from app.services.gallery.risks import EXHAUSTIVE_LIMIT, Kind, Risk, Rows, close_pairs, crowds, neighbours_of
@@ -25,6 +25,14 @@ from app.storage.cipher import Cipher
 from app.storage.codec import unpack_vectors
 from app.storage.database import Database
 from app.storage.tables import events, extractions, findings, jobs, photos, subjects, templates
+
+MAX_OF_A_KIND = 200
+MAX_OF_A_CROWD = 50
+BATCH = 10_000
+VISITS_WITHIN = timedelta(days=30)
+LEAST_VISITS = 3  # refused or narrow ones, before a person is listed
+REFUSED_SHARE = 0.2
+NARROW_SDS = 0.45  # a match this near its threshold, in standard deviations of strangers' scores: 0.05 on SFace
 
 ADVICE: dict[Kind, str] = {
     "duplicate": "Probably one person under two ids. Compare the photos, and erase the id that is not needed.",
@@ -115,15 +123,6 @@ def _findings(connection: Connection, gallery: Gallery) -> list[Finding]:
     return sorted(found, key=lambda finding: get_args(Kind).index(finding.kind))
 
 
-MAX_OF_A_KIND = 200
-MAX_OF_A_CROWD = 50
-BATCH = 10_000
-VISITS_WITHIN = timedelta(days=30)
-LEAST_VISITS = 3  # refused or narrow ones, before a person is listed
-REFUSED_SHARE = 0.2
-NARROW_SDS = 0.45  # a match this near its threshold, in standard deviations of strangers' scores: 0.05 on SFace
-
-
 def examine(lease: Lease, cache: Cache) -> None:
     """Replace the stored findings of the leased job's gallery. The job's result counts them, and names nobody."""
     cipher = lease.database.cipher
@@ -169,8 +168,7 @@ def _unlike_photos(connection: Connection, cipher: Cipher, view: View) -> list[R
     for subject_id in connection.scalars(with_several.group_by(photos.c.subject_id).having(func.count() > 1)).all():
         rows = connection.execute(faces.where(photos.c.subject_id == subject_id).order_by(photos.c.id.desc())).all()
         if len(rows) > 1:
-            vectors = unpack_vectors(cipher, (row.vector for row in rows))
-            scores = (centred(vectors, prior) * centred(unit(vectors.sum(axis=0) - vectors), prior)).sum(axis=1)
+            scores = each_against_the_rest(unpack_vectors(cipher, (row.vector for row in rows)), prior)
             worst = int(np.argmin(scores.round(5)))  # of two photos, the newer
             if scores[worst] < least:
                 risks.append(Risk("unlike_photo", [subject_id], float(scores[worst]), rows[worst].id))
@@ -214,9 +212,8 @@ def _store(connection: Connection, gallery: Gallery, risks: list[Risk]) -> None:
         if seen[risk.kind] <= MAX_OF_A_KIND:
             row = {"number": number, "kind": risk.kind, "photo_id": risk.photo_id, "similarity": risk.similarity}
             rows += [row | {"gallery_id": gallery.id, "subject_id": each} for each in risk.subject_ids[:MAX_OF_A_CROWD]]
-    people = set(
-        connection.scalars(select(subjects.c.id).where(subjects.c.id.in_({row["subject_id"] for row in rows})))
-    )
+    present = select(subjects.c.id).where(subjects.c.id.in_({row["subject_id"] for row in rows}))
+    people = set(connection.scalars(present))
     kept = {None, *connection.scalars(select(photos.c.id).where(photos.c.id.in_({row["photo_id"] for row in rows})))}
     connection.execute(delete(findings).where(findings.c.gallery_id == gallery.id))
     if rows := [row for row in rows if row["subject_id"] in people and row["photo_id"] in kept]:

@@ -8,7 +8,7 @@ import numpy as np
 from sqlalchemy import func, select
 
 from app.clock import now
-from app.recognition.decision import MAX_TARGET_FPIR, MIN_TARGET_FPIR, centred, unit
+from app.recognition.decision import MAX_TARGET_FPIR, MIN_TARGET_FPIR, each_against_the_rest
 from app.services.common.callers import Caller
 from app.services.common.fields import LivenessMode, Record
 from app.services.search.cache import Cache, View
@@ -20,6 +20,7 @@ from app.vision.liveness import LivenessResult
 
 EDGES = np.linspace(-1, 1, 101)
 TARGETS = [float(f"{target:.2g}") for target in np.geomspace(MIN_TARGET_FPIR, MAX_TARGET_FPIR, 51)]
+DEFAULT_PERIOD = timedelta(days=7)
 
 
 class ThresholdAt(Record):
@@ -41,6 +42,19 @@ class Spread(Record):
     thresholds: list[ThresholdAt]
 
 
+class LivenessCounts(Record):
+    mode: LivenessMode
+    since: datetime
+    live: int
+    spoof: int
+    not_checkable: int
+    """These three count every face that was checked."""
+    matches: int
+    """The checked faces that were let in."""
+    would_refuse: int
+    """The matches that `enforce` would have refused."""
+
+
 @dataclass(frozen=True)
 class ScoreSpread:
     database: Database
@@ -54,8 +68,7 @@ class ScoreSpread:
             for subject_id in subject_ids:
                 vectors = vectors_of(connection, self.database.cipher, subject_id).get(view.pipeline)
                 if vectors is not None and len(vectors) > 1:
-                    others = centred(unit(vectors.sum(axis=0) - vectors), view.index.prior)
-                    same_person.extend((others * centred(vectors, view.index.prior)).sum(axis=1))
+                    same_person.extend(each_against_the_rest(vectors, view.index.prior))
         strangers, people = view.index.strangers(), len(view.index)
         pairs = (templates @ templates.T)[np.triu_indices(len(templates), 1)]
         return Spread(
@@ -77,24 +90,7 @@ class ScoreSpread:
 
 def response_threshold(view: View, target_fpir: float) -> float | None:
     """The score that the active model needs at this target, if it decides by the response rule."""
-    recogniser = view.model.recogniser if view.model else None
-    return recogniser.response_threshold(target_fpir) if recogniser and recogniser.decision == "response" else None
-
-
-DEFAULT_PERIOD = timedelta(days=7)
-
-
-class LivenessCounts(Record):
-    mode: LivenessMode
-    since: datetime
-    live: int
-    spoof: int
-    not_checkable: int
-    """These three count every face that was checked."""
-    matches: int
-    """The checked faces that were let in."""
-    would_refuse: int
-    """The matches that `enforce` would have refused."""
+    return view.model.recogniser.response_threshold(target_fpir) if view.model and view.model.recogniser else None
 
 
 @dataclass(frozen=True)

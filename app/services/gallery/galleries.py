@@ -141,10 +141,8 @@ class Galleries:
         with self.database.write() as connection:
             gallery = lock_gallery(connection, caller.gallery_for(name))
             caller.require_current(gallery_tag(connection, gallery))
-            before, given = (
-                settings_of(connection, gallery),
-                change.model_dump(exclude_unset=True, exclude={"pipeline"}),
-            )
+            before = settings_of(connection, gallery)
+            given = change.model_dump(exclude_unset=True, exclude={"pipeline"})
             if given:
                 set_gallery(connection, gallery, **given)
             if change.pipeline and self._change_pipeline(connection, caller, gallery, change.pipeline):
@@ -194,9 +192,8 @@ class Galleries:
                 raise Invalid("invalid_request", f"pipeline: must be one of {', '.join(names)}.")
             if error := self._problem_with(change.pipeline):
                 raise Conflict(error.code, error.detail)
-        if change.liveness not in ("off", current and current.liveness) and (
-            problem := self.pipelines.liveness_problem
-        ):
+        starts_checking = change.liveness not in ("off", current and current.liveness)
+        if starts_checking and (problem := self.pipelines.liveness_problem):
             raise Conflict("weights_missing", problem)
 
     def _problem_with(self, pipeline: PipelineName) -> FacegateError | None:

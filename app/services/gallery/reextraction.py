@@ -9,13 +9,13 @@ from app.services.activity import audit
 from app.services.activity.event_types import GalleryDetails
 from app.services.common.callers import SERVICE
 from app.services.models.registry import erase_models
-from app.services.state.gallery import Gallery, new_epoch, set_gallery
+from app.services.state.gallery import Gallery, find_gallery, new_epoch, set_gallery
 from app.services.state.networks import usable_pipeline
 from app.services.state.templates import refresh_templates, store_extraction
 from app.services.work.leases import Lease
 from app.storage import scrubbing
 from app.storage.cipher import Cipher
-from app.storage.tables import extractions, galleries, learned_faces, photos, subjects, templates
+from app.storage.tables import extractions, learned_faces, photos, subjects, templates
 from app.vision.face import Face, PipelineName
 from app.vision.imaging.picture import Portrait
 from app.vision.networks.pipelines import Pipelines
@@ -25,13 +25,14 @@ BATCH = 32
 
 def reextract(lease: Lease, pipelines: Pipelines) -> None:
     job, cipher = lease.job(), lease.database.cipher
+    pipelines.prepare()
     with lease.database.read() as connection:
         pipeline = usable_pipeline(connection, pipelines, job.request["pipeline"])
     last_id = done = 0
     while True:
         with lease.database.read() as connection:
-            batch = _next_photos(connection, job.gallery_id, last_id)
-            total = connection.scalar(select(galleries.c.photo_count).where(galleries.c.id == job.gallery_id)) or 1
+            gallery = find_gallery(connection, job.gallery)
+            batch, total = _next_photos(connection, gallery.id, last_id), gallery.photo_count or 1
         faces = {row.id: pipeline.reextract(Portrait(cipher.open(row.jpeg), row.framing)) for row in batch}
         with lease.write() as (connection, gallery):
             if batch:

@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from app.errors import FacegateError, Invalid
-from app.evaluation.auto import Progress, compare
 from app.evaluation.configuration import Configuration, Dataset
 from app.evaluation.findings import Findings, Skipped, results_of
 from app.evaluation.groups import Group, parse_groups, results_by_group
+from app.evaluation.training import Progress, compare
 from app.services.search.cache import features_of
 from app.services.state.networks import as_prior
 from app.vision.face import Face, Pipeline
@@ -55,11 +55,9 @@ def evaluate_folder(
     groups_csv: bytes | None = None,
 ) -> Findings:
     """Cross-validate `candidates` on the photos in `folder`. With `groups_csv`, also give the rates by group."""
-    people = sorted(path for path in folder.iterdir() if path.is_dir() and not path.name.startswith("."))
-    table = None if groups_csv is None else parse_groups(groups_csv, [person.name for person in people])
-    dataset, skipped = _read(
-        folder, people, pipeline, cropped, lambda done, doing: progress(done * READING_SHARE, doing)
-    )
+    people = files_by_person(folder)
+    groups, group_notes = ([], []) if groups_csv is None else parse_groups(groups_csv, list(people))
+    dataset, skipped = _read(folder, people, pipeline, cropped, progress)
     contest = compare(
         candidates,
         dataset,
@@ -75,23 +73,23 @@ def evaluate_folder(
         skipped=skipped,
         results=results_of(contest),
     )
-    if table:
-        groups = [Group(_legible(group.column), _legible(group.value), group.labels) for group in table.groups]
-        findings["groups"] = results_by_group(contest.winner.attempts, contest.probe_labels, groups)
-        findings["group_notes"] = [_legible(note) for note in table.notes]
+    if groups:
+        groups = [Group(_legible(group.column), _legible(group.value), group.labels) for group in groups]
+        findings["groups"] = results_by_group(contest.winner.attempts, groups)
+        findings["group_notes"] = [_legible(note) for note in group_notes]
     return findings
 
 
 def _read(
-    folder: Path, people: list[Path], pipeline: Pipeline, cropped: bool, progress: Progress
+    folder: Path, people: dict[str, list[Path]], pipeline: Pipeline, cropped: bool, progress: Progress
 ) -> tuple[Dataset, list[Skipped]]:
-    files = _files_by_person(folder, people)
+    files = [(label, file) for label, theirs in enumerate(people.values()) for file in theirs]
     labels, faces, skipped = [], [], []
     seen: set[bytes] = set()
     for done, (label, file) in enumerate(files):
-        progress(done / len(files), "Finding faces")
+        progress(READING_SHARE * done / len(files), "Finding faces")
         try:
-            faces.append(_face(file, pipeline, cropped, seen))
+            faces.append(face_in(file, pipeline, seen, cropped))
             labels.append(label)
         except FacegateError as error:
             skipped.append(Skipped(file=_legible(str(file.relative_to(folder))), code=error.code, detail=error.detail))
@@ -106,16 +104,21 @@ def _read(
     return Dataset(np.array(labels), vectors, prior, lambda features, rows: features_of(crops[rows], features)), skipped
 
 
-def _files_by_person(folder: Path, people: list[Path]) -> list[tuple[int, Path]]:
-    return [
-        (label, file)
-        for label, person in enumerate(people)
-        for file in sorted(person.rglob("*"))
-        if file.is_file() and not any(part.startswith(".") for part in file.relative_to(folder).parts)
-    ]
+def files_by_person(folder: Path) -> dict[str, list[Path]]:
+    """The files in and below each sub-folder, by its name, in order. Hidden files and folders are left out."""
+    return {
+        person.name: [
+            file
+            for file in sorted(person.rglob("*"))
+            if file.is_file() and not any(part.startswith(".") for part in file.relative_to(person).parts)
+        ]
+        for person in sorted(folder.iterdir())
+        if person.is_dir() and not person.name.startswith(".")
+    }
 
 
-def _face(file: Path, pipeline: Pipeline, cropped: bool, seen: set[bytes]) -> Face:
+def face_in(file: Path, pipeline: Pipeline, seen: set[bytes], cropped: bool = False) -> Face:
+    """Raises if the file cannot be read, has no face, or is a copy of one whose digest is in `seen`."""
     try:
         if file.stat().st_size > MAX_FILE_BYTES:
             raise Invalid("too_large", f"The file is over {MAX_FILE_BYTES >> 20} MB.")

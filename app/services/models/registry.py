@@ -1,6 +1,5 @@
 """The registry: numbered, immutable models, of which one in each gallery can be active."""
 
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from typing import Any
@@ -10,9 +9,8 @@ from pydantic import Field
 from sqlalchemy import Connection, delete, func, insert, select
 
 from app.errors import Conflict, NotFound
-from app.evaluation.auto import Comparison
 from app.evaluation.report import Report
-from app.evaluation.training import Recipe, check
+from app.evaluation.training import Comparison, Recipe, check
 from app.services.activity import audit
 from app.services.common.callers import SERVICE, Caller
 from app.services.common.fields import Document, GalleryName, Input, Line, Record
@@ -23,15 +21,14 @@ from app.storage import scrubbing
 from app.storage.database import Database
 from app.storage.tables import active_models, artefacts, extractions, galleries, models, photos, subjects
 
+_STALE = (models.c.revision < galleries.c.photos_revision) | (models.c.pipeline != galleries.c.pipeline)
 _ALL_MODELS = (
     select(
         models,
         galleries.c.name.label("gallery"),
         active_models.c.model_id.is_not(None).label("active"),
         artefacts.c.model_id.is_(None).label("erased"),
-        ((models.c.revision < galleries.c.photos_revision) | (models.c.pipeline != galleries.c.pipeline)).label(
-            "stale"
-        ),
+        _STALE.label("stale"),
     )
     .join(galleries, galleries.c.id == models.c.gallery_id)
     .outerjoin(artefacts, artefacts.c.model_id == models.c.id)
@@ -96,7 +93,7 @@ class Registry:
         name = caller.gallery_for(gallery_name)
         recipe = Recipe(request.method or "auto", request.features, request.params or {}, request.decision)
         with self.database.read() as connection:
-            check(recipe, np.array(_photo_counts(connection, find_gallery(connection, name)), np.int64))
+            check_trainable(connection, find_gallery(connection, name), recipe)
         with self.database.write() as connection:
             job = {"recipe": asdict(recipe), "activate": _ACTIVATION[request.activate]}
             return submit(connection, caller, lock_gallery(connection, name), "train", job)
@@ -131,6 +128,13 @@ class Registry:
             audit.record(connection, caller, "model.deleted", gallery, model_id=model_id)
 
 
+def check_trainable(connection: Connection, gallery: Gallery, recipe: Recipe) -> None:
+    """Raise `Invalid` if the recipe is wrong, or does not suit the number of usable photos that each person has."""
+    counts = select(func.count()).select_from(extractions.join(photos).join(subjects)).group_by(subjects.c.id)
+    theirs = (subjects.c.gallery_id == gallery.id) & (extractions.c.pipeline == gallery.pipeline)
+    check(recipe, np.array(connection.scalars(counts.where(theirs)).all(), np.int64))
+
+
 def find_model(connection: Connection, model_id: int, gallery_name: str | None) -> Model:
     row = connection.execute(_ALL_MODELS.where(models.c.id == model_id)).first()
     if row is None or gallery_name not in (None, row.gallery):
@@ -155,13 +159,6 @@ def erase_models(connection: Connection, gallery: Gallery, since_revision: int) 
     if gallery.model_id in connection.scalars(erased).all():
         recipe = connection.scalar(select(models.c.recipe).where(models.c.id == gallery.model_id))
         submit(connection, SERVICE, gallery, "train", {"recipe": recipe, "activate": "if_none_is"})
-
-
-def _photo_counts(connection: Connection, gallery: Gallery) -> Sequence[int]:
-    """How many usable photos there are of each person who has any."""
-    counts = select(func.count()).select_from(extractions.join(photos).join(subjects)).group_by(subjects.c.id)
-    theirs = (subjects.c.gallery_id == gallery.id) & (extractions.c.pipeline == gallery.pipeline)
-    return connection.scalars(counts.where(theirs)).all()
 
 
 def _to_model(row: Any) -> Model:

@@ -1,1 +1,1 @@
-"""Long work: the queue of jobs, the leases on them, and the runner that starts a process for each."""
+"""Work that only one process may do: queued `jobs` and their `leases`, and standing `duties`."""

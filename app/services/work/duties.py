@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Mapping, Set
+from datetime import timedelta
 from functools import partial
 from time import monotonic
 from typing import Generic, NamedTuple, TypeVar
@@ -10,7 +11,7 @@ from sqlalchemy import delete, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from app.clock import now
-from app.services.common.background import Loop, lease, logging_failures, stop_loops
+from app.services.common.background import Loop, is_free, logging_failures, stop_loops
 from app.storage.database import Database
 from app.storage.patience import PROMPT, waiting
 from app.storage.tables import duties
@@ -46,18 +47,17 @@ class Duties:
         return monotonic() - self._claimed_at < LEASE_SECONDS - MARGIN_SECONDS and name in self._held
 
     def _write(self, wanted: Set[str]) -> set[str]:
-        mine = duties.c.holder == self._holder
-        if not wanted and not self._wanted:
+        names = sorted({*wanted, *self._wanted})  # every process locks rows in this order, so none deadlocks
+        if not names:
             return set()
+        insert = sqlite.insert if self._database.sqlite_file else postgresql.insert
+        mine = duties.c.holder == self._holder
         with self._database.write(durable=False) as connection:
+            term = {"holder": self._holder, "until": now() + timedelta(seconds=LEASE_SECONDS)}
+            new = insert(duties).values([{"name": name, **term} for name in names])
+            available = mine | is_free(duties.c.until, now())
+            connection.execute(new.on_conflict_do_update(index_elements=["name"], set_=term, where=available))
             connection.execute(delete(duties).where(mine, duties.c.name.not_in(wanted)))
-            if wanted:
-                insert = sqlite.insert if self._database.sqlite_file else postgresql.insert
-                rows = [{"name": name, "holder": "", "until": now()} for name in sorted(wanted)]  # sorted: no deadlock
-                connection.execute(insert(duties).values(rows).on_conflict_do_nothing())
-                in_order = select(duties.c.name).where(duties.c.name.in_(wanted)).order_by(duties.c.name)
-                taken = lease(duties.c.until, LEASE_SECONDS, mine).where(duties.c.name.in_(in_order.with_for_update()))
-                connection.execute(taken.values(holder=self._holder))
             return set(connection.scalars(select(duties.c.name).where(mine)))
 
 

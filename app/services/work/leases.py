@@ -9,8 +9,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, bindparam, exists, select, update
 
@@ -21,55 +22,48 @@ from app.services.activity.event_types import JobDetails
 from app.services.common.background import Loop, is_free, lease
 from app.services.common.callers import SERVICE
 from app.services.state.gallery import Gallery, lock_gallery
-from app.services.work.jobs import ALL_JOBS, UNFINISHED, Kind
+from app.services.work.jobs import ALL_JOBS, UNFINISHED, Job
 from app.settings import ONE_THREAD_EACH, Settings
 from app.storage.database import Database
 from app.storage.tables import jobs
 
-# Built once, since it is asked ten times a second.
+MAX_ATTEMPTS = 3
+
+_HANDED_BACK = {"status": "queued", "lease": None, "lease_until": None}
 _UNFINISHED = jobs.c.status.in_(UNFINISHED)
 _FREE = _UNFINISHED & is_free(jobs.c.lease_until, bindparam("now"))
 _EARLIER = jobs.alias()
 _BEHIND = exists().where(
     _EARLIER.c.gallery_id == jobs.c.gallery_id, _EARLIER.c.id < jobs.c.id, _EARLIER.c.status.in_(UNFINISHED)
 )
+# Built once, since it is asked ten times a second.
 _NEXT = select(jobs.c.id).where(_FREE, ~_BEHIND).order_by(jobs.c.restarts, jobs.c.id).limit(1)
 
-_HANDED_BACK = {"status": "queued", "lease": None, "lease_until": None}
+log = logging.getLogger(__name__)
 
 
 class LeaseLost(Exception):
     """The job was cancelled, taken over, or deleted with its gallery."""
 
 
-class LeasedJob(NamedTuple):
-    id: int
-    gallery_id: int
-    gallery: str
-    kind: Kind
-    request: dict[str, Any]
-    attempts: int
-    restarts: int
-
-
 @dataclass(frozen=True)
 class Lease:
+    """The right to run one job. Every method raises `LeaseLost` once it is gone."""
+
     database: Database
     job_id: int
     token: str
 
-    def job(self) -> LeasedJob:
+    def job(self) -> Job:
         with self.database.read() as connection:
             row = connection.execute(ALL_JOBS.where(self._is_mine)).first()
         if row is None:
             raise LeaseLost
-        return LeasedJob._make(getattr(row, name) for name in LeasedJob._fields)
+        return Job.model_construct(**row._asdict())  # not validated, since a newer release may have queued it
 
     def renew(self, seconds: float) -> None:
         with self.database.write(durable=False) as connection:
-            renewed = lease(jobs.c.lease_until, seconds, self._is_mine).where(self._is_mine)
-            if not connection.execute(renewed).rowcount:
-                raise LeaseLost
+            self._set(connection, lease_until=now() + timedelta(seconds=seconds))
 
     def report(self, progress: float, message: str) -> None:
         with self.database.write(durable=False) as connection:
@@ -88,7 +82,7 @@ class Lease:
 
     @contextmanager
     def write(self) -> Iterator[tuple[Connection, Gallery]]:
-        """A transaction that locks the gallery, and raises `LeaseLost` unless the lease is still held."""
+        """A transaction that locks the gallery, and begins only if the lease is still held."""
         name = self.job().gallery
         with self.database.write() as connection:
             try:
@@ -132,13 +126,10 @@ def claim(database: Database, seconds: float) -> Lease | None:
         return Lease(database, job_id, token) if connection.execute(taken).rowcount else None
 
 
-MAX_ATTEMPTS = 3
-
-log = logging.getLogger(__name__)
-
-
 @dataclass(frozen=True)
 class JobRunner:
+    """Runs the waiting jobs one after another, each in a process of its own."""
+
     database: Database
     settings: Settings
     stopping: threading.Event

@@ -2,6 +2,8 @@
 
 from contextlib import closing
 
+import pytest
+
 from app.services.common.callers import SERVICE
 from app.services.container import Services
 from app.services.gallery.galleries import NewGallery
@@ -14,15 +16,17 @@ from app.settings import Settings
 from tests.generated_faces import face
 
 
-def test_a_job_that_keeps_restarting_says_so_gives_way_and_ends(tmp_path, monkeypatch):
+@pytest.mark.parametrize("features", ["embedding", "pixels"])  # crops are read later than vectors
+def test_a_job_that_keeps_restarting_says_so_gives_way_and_ends(tmp_path, monkeypatch, features):
     settings = Settings(data_dir=tmp_path, weights_dir=tmp_path, database_url=None)
     services = Services(settings)
     services.galleries.create(SERVICE, NewGallery(name="quiet"))
-    for gallery, people in (("default", 10), ("quiet", 2)):
+    for gallery, people in (("default", 7), ("quiet", 2)):
         for person in range(people):
             options = EnrolOptions(subject=f"p{person}", gallery=gallery, cropped=True)
             services.enrolment.enrol(SERVICE, [face(person)], options)
-    busy, quiet = (services.registry.request_training(SERVICE, name, TrainRequest()) for name in ("default", "quiet"))
+    request = TrainRequest(method="template", features=features)
+    busy, quiet = (services.registry.request_training(SERVICE, name, request) for name in ("default", "quiet"))
     leavers, train, order = iter(range(10)), training.train, []
 
     def train_during_an_erasure(*arguments):

@@ -12,7 +12,7 @@ from tests.recognition.galleries import dataset, labels_for, photos
 
 
 def attempts_of(gallery, *candidate):
-    return joined(list(cross_validate(Configuration.parse(*candidate), gallery, 0.01)))
+    return joined(cross_validate(Configuration.parse(*candidate), gallery, 0.01))
 
 
 @settings(deadline=None, database=None)
@@ -56,7 +56,7 @@ def test_curves_of_a_case_worked_by_hand():
     mated = [(True, 1, 0.9, 0.5, False, True), (True, 1, 0.4, 0.5, False, False)]
     mated += [(True, 1, 0.8, 0.5, True, False), (True, 3, 0.7, 0.5, False, True)]  # one guarded, one misnamed
     strangers = [(False, 0, 0.6, 0.5, False, True), (False, 0, 0.2, 0.5, False, False)]
-    attempts = np.array(mated + strangers, ATTEMPT)
+    attempts = np.array([(person, *row) for person, row in enumerate(mated + strangers)], ATTEMPT)
 
     assert identified(attempts).sum() == 1
     assert cmc(attempts, people=3) == [0.75, 0.75, 1]
