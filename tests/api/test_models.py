@@ -106,8 +106,11 @@ def test_each_kind_of_model_serves_and_survives_a_restart(own_server):
     server = own_server().start()
     site = fill(server.site(), people=12, photos=3)
     assert [method["name"] for method in site.read("/v1/methods")] == [*METHODS, "auto"]
-    requests = [{"method": method, "features": "pixels"} for method in ("kplsr", "mspcrc")]
-    requests.append({"method": "plsr", "features": "gabor", "decision": "response"})
+    requests = [
+        {"method": "kplsr", "features": "pixels"},
+        {"method": "mspcrc", "params": {"step": 8}},
+        {"method": "pcr", "features": "gabor", "decision": "response"},
+    ]
     models = [site.train(**request, activate=True) for request in requests]
 
     def answers(site):
@@ -117,11 +120,8 @@ def test_each_kind_of_model_serves_and_survives_a_restart(own_server):
 
     before = answers(site)
     for (known, stranger), request in zip(before, requests, strict=True):
-        assert (known["subject"], stranger["decision"], known["model"]["method"]) == (
-            "p3",
-            "unknown",
-            request["method"],
-        )
+        assert (known["subject"], stranger["decision"]) == ("p3", "unknown")
+        assert known["model"]["method"] == request["method"]
         best, second = known["faces"][0]["candidates"]
         assert best["similarity"] != best["score"] > second["score"]
 

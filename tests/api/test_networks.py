@@ -11,7 +11,7 @@ from tests.wide_network import write_wide_network
 @pytest.fixture
 def people(tmp_path):
     (folder := tmp_path / "people").mkdir()
-    for person in sorted(shared("data/lfw").iterdir())[:1100:10]:
+    for person in sorted(shared("data/lfw").iterdir())[:320:10]:
         (folder / person.name).mkdir()
         (folder / person.name / "1.jpg").symlink_to(min(person.iterdir()))
     return folder
@@ -19,7 +19,9 @@ def people(tmp_path):
 
 def test_a_gallery_moves_to_an_added_network_only_once_it_is_calibrated(own_server, tmp_path, people, orl):
     file = write_wide_network(tmp_path / "wide.onnx")
-    server = own_server(weights_dir=shared("weights"), networks_dir=tmp_path, encryption_key="a long enough key")
+    settings = {"encryption_key": "a long enough key", "runtime": "onnxruntime"}  # which loads sooner
+    constants = {"app.recognition.population.MIN_PEOPLE": 30}
+    server = own_server(constants=constants, weights_dir=shared("weights"), networks_dir=tmp_path, **settings)
     site = server.start().site(cropped=False)
     for person in range(1, 4):
         site.enrol(f"p{person}", orl(person, 1), orl(person, 2))
@@ -30,7 +32,7 @@ def test_a_gallery_moves_to_an_added_network_only_once_it_is_calibrated(own_serv
     assert "wide" in expect(move("wider"), 422, "invalid_request")["detail"]
     expect(move("wide"), 409, "not_calibrated")
     assert {each["name"]: each["available"] for each in site.read("/v1/pipelines")}["wide"] is False
-    assert "100" in one_line(server.command("calibrate", "wide", "--gallery", "default"))
+    assert "at least 30" in one_line(server.command("calibrate", "wide", "--gallery", "default"))
     calibrated = server.command("calibrate", "wide", "--folder", people)
     assert calibrated.returncode == 0, calibrated.stderr
 
