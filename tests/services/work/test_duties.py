@@ -29,6 +29,16 @@ def test_of_many_who_claim_at_once_one_gets_each_duty(database):
     assert sorted(name for share in shares for name in share) == sorted(wanted)
 
 
+def test_holders_that_swap_duties_do_not_deadlock(database):
+    def swap(names):
+        holder = Duties(database)
+        for name in names * 20:
+            assert holder.claim({name}) <= {name}
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(swap, ["ab", "ba"]))
+
+
 def test_a_duty_moves_when_it_is_given_up_or_runs_out(database):
     first, second = Duties(database), Duties(database)
     assert (first.claim({"a", "b"}), second.claim({"a", "b"})) == ({"a", "b"}, set())
