@@ -4,7 +4,7 @@ from app.services.common.callers import SERVICE
 from app.services.container import Services
 from app.services.gallery.galleries import NewGallery
 from app.services.job_process import run_job
-from app.services.people.enrolment import EnrolOptions
+from app.services.people.enrolment_records import EnrolOptions
 from app.services.work.leases import claim
 from app.settings import Settings
 from app.vision.networks.pipelines import Pipelines

@@ -10,7 +10,7 @@ from app.services.gallery.galleries import NewGallery
 from app.services.job_process import run_job
 from app.services.models import training
 from app.services.models.registry import TrainRequest
-from app.services.people.enrolment import EnrolOptions
+from app.services.people.enrolment_records import EnrolOptions
 from app.services.work.leases import claim
 from app.settings import Settings
 from tests.generated_faces import face
