@@ -8,6 +8,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
+import cv2
 import numpy as np
 
 from app.vision.networks.graphs import Chain, Layer
@@ -21,7 +22,16 @@ from openvino import opset13 as ops  # noqa: E402
 
 REACH_SDS = 12  # activations have long tails, and clipping them costs more than coarser steps do
 MAX_WEIGHT = 63  # with 127, sums of products overflow on processors without VNNI, and results would vary by machine
-SETTINGS = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False}
+SETTINGS = {"INFERENCE_NUM_THREADS": 1, "ENABLE_CPU_PINNING": False, "NUM_STREAMS": 0}  # in the caller's thread
+
+# OpenVINO takes the choice of a kernel only from a model file. This is the smallest one that holds it.
+_KERNEL_CHOICE = b"""<net version="11"><layers>
+<layer id="0" name="x" type="Parameter" version="opset1"><data shape="" element_type="f32"/>
+<rt_info><attribute name="primitives_priority" version="0" value="cpu:jit_avx2_dw"/></rt_info>
+<output><port id="0" precision="FP32"/></output></layer>
+<layer id="1" name="y" type="Result" version="opset1"><input><port id="0"/></input></layer>
+</layers><edges><edge from-layer="0" from-port="0" to-layer="1" to-port="0"/></edges></net>"""
+_AVX2, _AVX_512 = 11, 13  # OpenCV's numbers for them
 
 Node = Any
 
@@ -30,7 +40,10 @@ def quantised_network(chain: Chain) -> Network:
     """Runs SFace, mostly in integers."""
     core = openvino.Core()
     has_bfloat = "BF16" in core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-    return _network(core, _model(chain, _spelt_out_prelu if has_bfloat else _fused_prelu), SETTINGS)
+    model = _model(chain, _spelt_out_prelu if has_bfloat else _fused_prelu)
+    if cv2.checkHardwareSupport(_AVX2) and not cv2.checkHardwareSupport(_AVX_512):
+        _choose_depthwise_kernel(core, model)
+    return _network(core, model, SETTINGS)
 
 
 def float_network(graph: bytes, shape: list[int]) -> Network:
@@ -52,6 +65,15 @@ def _network(core: Any, model: Any, settings: Mapping[str, object]) -> Network:
             return output
 
     return run
+
+
+def _choose_depthwise_kernel(core: Any, model: Any) -> None:
+    """With AVX2 alone, this kernel takes a quarter less time than the one that OpenVINO picks."""
+    holder = core.read_model(_KERNEL_CHOICE).get_parameters()[0]
+    for node in model.get_ops():
+        if node.get_type_name() == "GroupConvolution":
+            for name, choice in holder.rt_info.items():
+                node.set_rt_info(choice, name)
 
 
 def _model(chain: Chain, prelu: Callable[[Node, Tensor], Node]) -> Any:
