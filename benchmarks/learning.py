@@ -19,7 +19,7 @@ from app.services.common.callers import SERVICE
 from app.services.container import Services
 from app.services.gallery.galleries import GalleryChange
 from app.services.identify.answers import IdentifyOptions, VerifyOptions
-from app.services.people.enrolment import EnrolOptions
+from app.services.people.enrolment_records import EnrolOptions
 from app.settings import Settings
 from app.storage.tables import events, learned_faces
 from benchmarks.open_set import People, people_in
@@ -52,7 +52,7 @@ class Site(Services):
                 self.erasure.erase_subject(SERVICE, None, person)
 
     def begin(self, mode: str) -> None:
-        self.learned.remove(SERVICE, None)
+        self.erasure.forget_learned(SERVICE, None)
         self.galleries.update(SERVICE, "default", GalleryChange(learning=mode))
         with self.database.write() as connection:
             connection.execute(delete(events))

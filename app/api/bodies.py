@@ -1,9 +1,9 @@
 """Reading a request's body: in memory, never on disk, and within limits of size and time."""
 
+import asyncio
 from collections.abc import Callable
 from typing import Any
 
-import anyio
 from fastapi import Request
 from pydantic_core import from_json
 from starlette.requests import ClientDisconnect
@@ -24,7 +24,7 @@ async def read_body(request: Request, limit: int, on_chunk: Callable[[int], None
         raise too_large
     chunks, size = [], 0
     try:
-        with anyio.fail_after(UPLOAD_SECONDS):
+        async with asyncio.timeout(UPLOAD_SECONDS):
             async for chunk in request.stream():
                 size += len(chunk)
                 if size > limit:  # a chunked body announces no length

@@ -104,8 +104,7 @@ class GuardedRoute(APIRoute):
             if self.body_field:
                 request = await with_checked_json(request)
             elif not reads_photos and ("content-length" in request.headers or "transfer-encoding" in request.headers):
-                unread = Body(request.headers.get("content-type", ""), await read_body(request, MAX_JSON_BYTES))
-                check_names(request, field_names(unread))
+                check_names(request, field_names(Body(await read_body(request, MAX_JSON_BYTES), request)))
             response = await handle(request)
             if self.is_tagged and (etag := json.loads(bytes(response.body)).get("etag")):
                 response.headers["ETag"] = etag

@@ -18,7 +18,13 @@ from app.api.bodies import MAX_UPLOAD_BYTES, read_body
 from app.api.uploads import Body
 from app.errors import Unavailable
 
-ENROLMENTS_SHARE = 3 / 4  # the rest is always left for doors
+MAX_BYTES_HELD = 4 * MAX_UPLOAD_BYTES
+ENROLMENTS_SHARE = 3 / 4  # of those bytes; the rest is always left for doors
+TURN_SECONDS = 7  # the longest that identify waits for its turn, and that an enrolment gives way
+ATTEMPT_SECONDS = 3  # the longest that an attempt waits: its relay must fire within five
+READ_SECONDS = 2  # the longest that a read gives way
+ATTEMPTS_IN_A_ROW = 7  # then identify has one turn, since it may be opening a door too
+_PROBES = ("/metrics", "/v1/lockdown")
 
 
 def overloaded() -> Unavailable:
@@ -98,14 +104,6 @@ class UploadBudget:
         self._held_by_enrolments += 0 if claim.is_door else size
 
 
-MAX_BYTES_HELD = 4 * MAX_UPLOAD_BYTES
-TURN_SECONDS = 7  # the longest that identify waits for its turn, and that an enrolment gives way
-ATTEMPT_SECONDS = 3  # the longest that an attempt waits: its relay must fire within five
-READ_SECONDS = 2  # the longest that a read gives way
-ATTEMPTS_IN_A_ROW = 7  # then identify has one turn, since it may be opening a door too
-_PROBES = ("/metrics", "/v1/lockdown")
-
-
 class UploadQueue:
     """Used only from the event loop, so it needs no lock. `on_waiting` is told the number that wait for a turn."""
 
@@ -137,7 +135,7 @@ class UploadQueue:
         with self._budget.claim(getattr(request.state, "key_id", None), is_door=_is_door(request)) as claim:
             with claim.arriving():
                 data = await read_body(request, MAX_UPLOAD_BYTES, claim.add)
-            yield Body(request.headers.get("content-type", ""), data, request)
+            yield Body(data, request)
 
     @asynccontextmanager
     async def turn(self, *, is_attempt: bool = False) -> AsyncIterator[None]:

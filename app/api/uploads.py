@@ -33,9 +33,17 @@ _FROM_URL_SAFE = str.maketrans("-_", "+/")
 
 @dataclass(frozen=True)
 class Body:
-    content_type: str
     data: bytes
-    request: Request | None = None  # that it came with
+    request: Request  # that it came with
+
+    @property
+    def content_type(self) -> str:
+        return self.request.headers.get("content-type", "")
+
+    @property
+    def boundary(self) -> bytes | None:
+        """None unless it is multipart."""
+        return parse_options_header(self.content_type)[1].get(b"boundary")
 
 
 class Part(NamedTuple):
@@ -79,12 +87,11 @@ class Upload:
                 "invalid_request", f"{unknown[0]}: this route takes only image, {', '.join(known.model_fields)}."
             )
 
-    def check_fields(self, request: Request | None, accepted: Iterable[str] = ()) -> None:
+    def check_fields(self, request: Request, accepted: Iterable[str] = ()) -> None:
         """Raise `Invalid` if a field that looks meant to count is not among the `accepted`, or has two values."""
         accepted = set(accepted)
         refuse_conflicts((name, value) for name, value in self.sent if name in accepted)
-        if request:
-            check_names(request, self.fields, accepted)
+        check_names(request, self.fields, accepted)
 
     def options(self, from_query: T, query: Mapping[str, str]) -> T:
         """The options from the query, merged with those in the body. They must not disagree."""
@@ -103,8 +110,7 @@ class Upload:
 
 def unpack(body: Body, image_field: str = "image") -> Upload:
     """The format is read from the content, since cameras and scripts often send a wrong content type or none."""
-    boundary = parse_options_header(body.content_type)[1].get(b"boundary")
-    if boundary:
+    if boundary := body.boundary:
         upload = _from_multipart(body.data, boundary, image_field)
     elif body.data.startswith(b"--"):
         raise Malformed(
@@ -129,7 +135,7 @@ def unpack(body: Body, image_field: str = "image") -> Upload:
 def unpack_with_options(body: Body, from_query: T, query: Mapping[str, str]) -> tuple[Upload, T]:
     """The body's images, and the options of the query and the body together."""
     upload = unpack(body)
-    upload.gather(names_of(body.request).lists if body.request else ())
+    upload.gather(names_of(body.request).lists)
     options = upload.options(from_query, query)
     if upload.images or getattr(options, "badge", None):  # otherwise the missing image is the error to report
         upload.check_fields(body.request, type(options).model_fields)

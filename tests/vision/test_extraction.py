@@ -7,10 +7,9 @@ from PIL import ExifTags, Image, ImageFilter, ImageOps
 
 from app.vision.face import CROP_SIZE, VECTOR_SIZE
 from app.vision.features import gabor
-from app.vision.imaging import picture as pictures
 from app.vision.imaging.geometry import STANDARD_LANDMARKS, alignment, apply
 from app.vision.imaging.geometry import similarity as similarity_transform
-from app.vision.imaging.picture import Picture, Portrait
+from app.vision.imaging.picture import PORTRAIT_SIDE, Picture, Portrait
 from app.vision.networks.pipelines import Pipelines
 from tests import generated_faces
 from tests.shared_data import shared
@@ -56,7 +55,7 @@ def test_a_portrait_is_bounded_and_has_no_metadata(neural):
     exif[ExifTags.Base.Artist] = "Ada Lovelace"
     _, kept = neural.enrol(encoded(scene((2000, 2000), (orl(5), 500, 400, 900)), exif=exif, comment="Ada Lovelace"))
     assert b"Lovelace" not in kept.jpeg
-    assert max(Image.open(io.BytesIO(kept.jpeg)).size) <= pictures.MAX_SIDE
+    assert max(Image.open(io.BytesIO(kept.jpeg)).size) <= PORTRAIT_SIDE
 
 
 def test_a_portrait_without_a_face_is_unusable(pipeline):

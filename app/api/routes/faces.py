@@ -12,7 +12,7 @@ from app.api.upload_queue import PhotoBody
 from app.api.uploads import unpack_with_options
 from app.services.identify.answers import Answer, IdentifyOptions, VerifyOptions
 from app.services.identify.comparing import Compared, CompareOptions, compare_photos
-from app.services.people.enrolment import Enrolled, EnrolOptions
+from app.services.people.enrolment_records import Enrolled, EnrolOptions
 
 router = guarded_router("Faces")
 

@@ -16,7 +16,6 @@ from fastapi import FastAPI
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from app import logs
-from app.commands.server import tls_context
 from app.commands.server.supervisor import HEARTBEAT
 from app.errors import FacegateError
 from app.main import create_app
@@ -24,8 +23,10 @@ from app.services.common.workers import Worker
 from app.settings import Settings
 
 DRAIN_SECONDS = 10
+GOODBYE_SECONDS = 1
 HEADER_SECONDS = 10
 WANTED_FILES = 8192
+TICKS_A_HEARTBEAT = 5  # uvicorn ticks ten times a second
 
 
 @cache
@@ -72,6 +73,11 @@ class ImpatientProtocol(HttpToolsProtocol):
         if self.cycle.response_complete and not self.transport.is_closing():
             self._close_after(self.timeout_keep_alive)
 
+    def shutdown(self) -> None:
+        super().shutdown()
+        if self.transport.is_closing():  # TLS waits for an answer to its goodbye, which an idle client never reads
+            self.loop.call_later(GOODBYE_SECONDS, self.transport.abort)
+
     def _close_after(self, seconds: float) -> None:
         self._keep_open()
         self._idle[self] = self.loop.call_later(seconds, self.transport.close)
@@ -83,7 +89,7 @@ class ImpatientProtocol(HttpToolsProtocol):
 
 class HttpServer(uvicorn.Server):
     def __init__(self, app: FastAPI) -> None:
-        tls = tls_context(app.state.services.settings)
+        tls = app.state.services.settings.tls_context()
         self.tls_options: dict[str, Any] = {"ssl": tls, "ssl_handshake_timeout": HEADER_SECONDS} if tls else {}
         config = uvicorn.Config(
             app,
@@ -111,9 +117,6 @@ class HttpServer(uvicorn.Server):
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._stopping.set()  # ends the event streams, which uvicorn would wait for
         await super().shutdown(sockets)
-
-
-TICKS_A_HEARTBEAT = 5  # uvicorn ticks ten times a second
 
 
 class WorkerServer(HttpServer):

@@ -20,6 +20,7 @@ from app.storage.tables import changes, deliveries, events, galleries, subjects,
 
 RECOGNITION_LIFETIME = timedelta(seconds=5)  # a later "match" could open a door with nobody there
 OTHER_LIFETIME = timedelta(days=1)
+EVENTS_AT_ONCE = 5000  # a larger transaction would delay recognitions
 
 Values = BaseModel | Mapping[str, Any] | None
 _NOT_SET_BY_ANYONE = {"etag", "created_at"}
@@ -119,9 +120,6 @@ def _differences(before: Values, after: Values) -> dict[str, dict[str, Any]]:
         for name in old | new
         if old.get(name) != new.get(name) and name not in _NOT_SET_BY_ANYONE
     }
-
-
-EVENTS_AT_ONCE = 5000  # a larger transaction would delay recognitions
 
 
 def purge_events(database: Database, before: datetime, grace: timedelta = timedelta()) -> None:

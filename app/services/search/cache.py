@@ -28,6 +28,11 @@ from app.vision.face import PipelineName
 from app.vision.features import gabor
 from app.vision.networks.pipelines import Pipelines
 
+BATCH = 10_000
+RETRY_SECONDS = 10
+
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class LoadedModel:
@@ -61,12 +66,6 @@ def rank(recogniser: Recogniser, probe: Vectors, crop: NDArray[np.uint8], count:
     scores = recogniser.scores(samples)[0]
     best = np.argsort(-scores, kind="stable")[:count]
     return [(int(recogniser.people[column]), float(scores[column])) for column in best if np.isfinite(scores[column])]
-
-
-BATCH = 10_000
-RETRY_SECONDS = 10
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)

@@ -108,6 +108,12 @@ class Index:
             rows = self._draw_sample()
             return self._subject_ids[rows].tolist(), self._vectors[rows]
 
+    def everyone(self) -> tuple[NDArray[np.int64], Vectors]:
+        """All subject ids in order, with a copy of their centred templates."""
+        with self._lock:
+            rows = np.array([row for _, row in sorted(self._row_of.items())], np.intp)
+            return self._subject_ids[rows], self._vectors[rows]
+
     @property
     def _rows_used(self) -> int:
         return len(self._row_of) + len(self._vacant_rows)

@@ -39,6 +39,15 @@ warnings.simplefilter("error", Image.DecompressionBombWarning)
 ImageFile.MAXBLOCK = 2**20  # a 640x480 frame is then decoded and copied in one piece
 
 _START_OF_SCAN = b"\xff\xda"
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_MEGABYTE = 2**20
+# How Pillow and its codecs, OpenCV, the two runtimes and Python's threads report it, if not as a MemoryError.
+_NO_MEMORY = re.compile(
+    r"out of memory|insufficient memory|bad_alloc|(failed to|cannot) allocate|decoder error -9|can't start new thread",
+    re.IGNORECASE,
+)
+
+log = logging.getLogger(__name__)
 
 
 def is_streamed_jpeg(image: Image.Image, data: bytes, header_end: int) -> bool:
@@ -78,17 +87,6 @@ def _allocated_size(image: Image.Image) -> tuple[int, int]:
     tags = image.tag_v2 if isinstance(image, TiffImagePlugin.TiffImageFile) else {}
     tile_width, tile_height = tags.get(ExifTags.Base.TileWidth, 0), tags.get(ExifTags.Base.TileLength, 0)
     return max(image.width, tile_width), max(image.height, tile_height)
-
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-_MEGABYTE = 2**20
-# How Pillow and its codecs, OpenCV, the two runtimes and Python's threads report it, if not as a MemoryError.
-_NO_MEMORY = re.compile(
-    r"out of memory|insufficient memory|bad_alloc|(failed to|cannot) allocate|decoder error -9|can't start new thread",
-    re.IGNORECASE,
-)
-
-log = logging.getLogger(__name__)
 
 
 @contextmanager

@@ -28,6 +28,10 @@ FIRST_SIDE = 1000  # enough for nearly every photo, and a sixteenth of a phone's
 FINEST_SIDE = 2100  # keeps every pixel of a 4K frame
 MAX_ENLARGEMENT = 1.6  # beyond this, a reduced photo is decoded again for its detail
 
+PORTRAIT_SIDE = 448  # at most
+PORTRAIT_MARGIN = 2.0  # its side, in face sizes
+PORTRAIT_QUALITY = 95
+
 cv2.setNumThreads(1)  # requests run side by side, one core each
 
 
@@ -121,11 +125,6 @@ def _halved(pixels: Pixels) -> Pixels:
     return np.asarray(cv2.resize(pixels, (pixels.shape[1] // 2, pixels.shape[0] // 2)), dtype=np.uint8)
 
 
-MAX_SIDE = 448
-MARGIN = 2.0  # the portrait's side, in face sizes
-JPEG_QUALITY = 95
-
-
 @dataclass(frozen=True)
 class Portrait:
     """What is kept of an enrolment photo: the face with a wide margin, and no metadata."""
@@ -136,18 +135,18 @@ class Portrait:
 
 def cut_portrait(photo: Picture, face: Detection) -> Portrait:
     """The portrait of `face`. It is turned upright in steps of 90 degrees, and never enlarged."""
-    scale = min(1.0, MAX_SIDE / (MARGIN * face.size))
+    scale = min(1.0, PORTRAIT_SIDE / (PORTRAIT_MARGIN * face.size))
     degrees = 90 * round(face.degrees_to_upright / 90)
     affine = similarity(np.zeros(2), np.zeros(2), scale, degrees)
     corners = apply(affine, np.array([[0, 0], [photo.width, photo.height]]))
-    centre, reach = apply(affine, face.centre), MARGIN * face.size * scale / 2
+    centre, reach = apply(affine, face.centre), PORTRAIT_MARGIN * face.size * scale / 2
     first = np.maximum(centre - reach, corners.min(axis=0)).round()
     last = np.minimum(centre + reach, corners.max(axis=0)).round()
     affine[:2, 2] = -first
-    width, height = np.clip(last - first, 1, MAX_SIDE).astype(int)
+    width, height = np.clip(last - first, 1, PORTRAIT_SIDE).astype(int)
 
     jpeg = io.BytesIO()
-    Image.fromarray(photo.view(affine, width, height)).save(jpeg, "JPEG", quality=JPEG_QUALITY)
+    Image.fromarray(photo.view(affine, width, height)).save(jpeg, "JPEG", quality=PORTRAIT_QUALITY)
     placed = face.through(affine)
     framing = {"centre": placed.centre, "extent": placed.extent, "landmarks": placed.landmarks}
     return Portrait(jpeg.getvalue(), {name: points.round(2).tolist() for name, points in framing.items()})

@@ -91,8 +91,10 @@ class YuNet:
         return _merged(np.concatenate([confidences[likely, None], extents, points], axis=1))
 
 
-class SFace:
-    """An embedder, on the network that `graphs.sface` prepares."""
+class ArcFace:
+    """An embedder, on any network that takes ArcFace's aligned (1, 3, 112, 112) RGB, scaled from -1 to 1."""
+
+    _half_range = 127.5
 
     def __init__(self, network: Network) -> None:
         self._network = network
@@ -100,9 +102,18 @@ class SFace:
     def align(self, photo: Picture, face: Detection) -> Pixels:
         return photo.aligned(face.landmarks, SFACE_SIDE)
 
-    def embed(self, aligned: Pixels) -> NDArray[np.float32]:
+    def embed(self, aligned: Pixels) -> Tensor:
         vector = self._raw_vector(aligned)
         return np.asarray(vector / np.linalg.norm(vector), dtype=np.float32)
+
+    def _raw_vector(self, aligned: Pixels) -> Tensor:
+        return self._network((_tensor(aligned) - 127.5) / self._half_range).ravel()
+
+
+class SFace(ArcFace):
+    """The embedder on the network that `graphs.sface` prepares."""
+
+    _half_range = 128
 
     def human_test(self, photo: Picture, face: Detection) -> Flaw | None:
         """Finds animals and objects that YuNet took for a face: it is unsure of them, and SFace's vector is short."""
@@ -110,23 +121,6 @@ class SFace:
             return None
         length = np.linalg.norm(self._raw_vector(self.align(photo, face)))
         return UNCLEAR_FACE if length < (MIN_LENGTH_IN_TIGHT_CROP if photo.is_filled_by(face) else MIN_LENGTH) else None
-
-    def _raw_vector(self, aligned: Pixels) -> Tensor:
-        return np.asarray(self._network((_tensor(aligned) - 127.5) / 128)[0])
-
-
-class ArcFace:
-    """An embedder, on any network that takes ArcFace's aligned (1, 3, 112, 112) RGB, scaled from -1 to 1."""
-
-    def __init__(self, network: Network) -> None:
-        self._network = network
-
-    def align(self, photo: Picture, face: Detection) -> Pixels:
-        return photo.aligned(face.landmarks, SFACE_SIDE)
-
-    def embed(self, aligned: Pixels) -> NDArray[np.float32]:
-        vector = self._network((_tensor(aligned) - 127.5) / 127.5).ravel()
-        return np.asarray(vector / np.linalg.norm(vector), dtype=np.float32)
 
 
 @lru_cache(maxsize=16)

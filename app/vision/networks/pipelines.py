@@ -13,7 +13,8 @@ from app.vision.face import LiveTest, Pipeline, PipelineName
 from app.vision.imaging.limits import release_freed_memory, stop_heap_hoarding
 from app.vision.liveness import LivenessChecker
 from app.vision.networks import minifasnet, weights
-from app.vision.networks.registry import BUILT_IN, AddedNetworks, Loader, Stamp, stamp_of
+from app.vision.networks.added import AddedNetworks, Stamp, stamp_of
+from app.vision.networks.registry import BUILT_IN, Loader
 
 log = logging.getLogger(__name__)
 
@@ -99,12 +100,12 @@ class Pipelines:
         if name in self._built:
             return self._built[name]
         entry = BUILT_IN.get(name)
-        needs_weights = entry.weights if entry else name in self._added.names()
+        needs_weights = entry.needs_weights if entry else name in self._added.names()
         if needs_weights and not self._has_weights:
             raise Unavailable("weights_missing", f"The {name} pipeline is unavailable. {self.neural_problem}")
         if entry is None:
             return self._added.get(name)
-        return self._built.setdefault(name, entry.build(entry, self._loader))
+        return self._built.setdefault(name, entry.build(self._loader))
 
     def liveness(self) -> LivenessChecker:
         """The liveness checker, loaded on first use. Raises `Unavailable` if its weights are missing."""
@@ -127,7 +128,7 @@ class Pipelines:
     @property
     def preferred(self) -> PipelineName:
         """The best built-in pipeline that can be used now."""
-        return next(name for name, entry in BUILT_IN.items() if self._has_weights or not entry.weights)
+        return next(name for name, entry in BUILT_IN.items() if self._has_weights or not entry.needs_weights)
 
     @property
     def runtime(self) -> str:
@@ -154,7 +155,7 @@ class Pipelines:
         return downloading and not self._has_weights
 
     def _load(self) -> None:
-        self._built |= {name: entry.build(entry, self._loader) for name, entry in BUILT_IN.items() if entry.weights}
+        self._built |= {name: entry.build(self._loader) for name, entry in BUILT_IN.items() if entry.needs_weights}
         self._has_weights = True
         release_freed_memory()
 
@@ -166,9 +167,8 @@ class Pipelines:
 
     def _download_until_done(self) -> None:
         for failures in count(1):
-            if self._try_download() or self._closed.wait(
-                back_off(failures, FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS)
-            ):
+            pause = back_off(failures, FIRST_RETRY_SECONDS, LONGEST_RETRY_SECONDS)
+            if self._try_download() or self._closed.wait(pause):
                 return
 
     def _try_download(self) -> bool:

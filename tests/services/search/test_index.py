@@ -84,7 +84,7 @@ def test_a_score_that_is_not_finite_is_no_score():
     assert index.nearest(np.full(128, np.nan, np.float32), 5) == []
 
 
-@pytest.mark.parametrize("size", [25, 50, 130, 512, 1030])
+@pytest.mark.parametrize("size", [25, 130, 1030])  # padded, exact, and too long for two numbers a code
 def test_the_shortlist_takes_vectors_of_any_size(size):
     rng = np.random.default_rng(size)
     templates, changed = unit(rng.standard_normal((600, size))), unit(rng.standard_normal((50, size)))
