@@ -41,7 +41,7 @@ server_round_robin = 1
 
 
 def test_it_works_through_pgbouncer_and_leaves_nothing_in_a_session(postgres, own_server, tmp_path):
-    direct = postgres.new_database()
+    direct = postgres.new_database(empty=True)
     with PgBouncer(tmp_path / "pgbouncer", postgres) as pooler:
         pooled = direct.replace(f":{postgres.port}/", f":{pooler.port}/")
         site = own_server(database_url=pooled).start().site()

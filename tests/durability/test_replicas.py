@@ -17,7 +17,7 @@ from tests.servers import Server, eventually, expect
 @pytest.fixture(scope="module")
 def replicas(cluster, tmp_path_factory):
     """They start, and so migrate, at the same moment."""
-    url = cluster.new_database()
+    url = cluster.new_database(empty=True)
     servers = [Server(tmp_path_factory.mktemp("replica"), database_url=url).launch() for _ in range(2)]
     try:
         yield [server.await_ready() for server in servers]

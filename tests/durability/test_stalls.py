@@ -25,7 +25,11 @@ STALL_GRANTS = """
 
 @pytest.fixture(scope="module")
 def server(cluster, tmp_path_factory):
-    sooner = {"app.api.guard.DOOR": Patience(3, 3.5, 15), "app.api.idempotency.WAIT_SECONDS": 0.2}
+    sooner = {
+        "app.api.guard.DOOR": Patience(7, 2.5, 15),
+        "app.api.guard.ADMINISTRATION": Patience(2, None, 60),
+        "app.api.idempotency.WAIT_SECONDS": 0.2,
+    }
     folder, url = tmp_path_factory.mktemp("stalls"), cluster.new_database()
     with Server(folder, constants=sooner, database_url=url, concurrency=1) as running:
         yield running

@@ -133,7 +133,7 @@ def test_the_released_backup_and_ledger_restore_on_postgres(new_server, postgres
 
 
 def test_postgres_at_the_released_schema_migrates(new_server, postgres, recorded, released_file):
-    url = postgres.new_database()
+    url = postgres.new_database(empty=True)
     with (
         closing(Database(sqlite_url(released_file))) as released,
         closing(Database(parse_url(url))) as database,

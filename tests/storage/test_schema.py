@@ -20,7 +20,7 @@ from tests.servers import eventually
 
 @pytest.fixture
 def settings(new_database, tmp_path):
-    return Settings(data_dir=tmp_path, database_url=new_database())
+    return Settings(data_dir=tmp_path, database_url=new_database(empty=True))
 
 
 def test_the_migrations_build_what_the_code_expects(settings):
@@ -118,7 +118,8 @@ def test_postgres_files_are_rewritten_at_the_set_hour_once_nobody_can_see_the_ro
         content = b"".join(file.read_bytes() for file in (postgres.folder / "base" / str(folder)).iterdir())
         return face[:64] in content, name.encode() in content
 
-    with closing(open_database(Settings(data_dir=tmp_path, database_url=postgres.new_database()))) as database:
+    settings = Settings(data_dir=tmp_path, database_url=postgres.new_database(empty=True))
+    with closing(open_database(settings)) as database:
         with database.write() as connection:
             connection.execute(insert(galleries).values(id=1, name="g", epoch="e"))
             connection.execute(insert(subjects).values(id=1, gallery_id=1, external_id="e-1", name=name))
