@@ -1,7 +1,7 @@
 """Doors: from an approach to an open lock.
 
-`settings` and `doors` hold a door's record, and `rules` says who may pass when. `entry` decides an approach and logs
-it, and `locks` fires the relay. `cameras`, `panels` (OSDP) and `publisher` (MQTT) serve what stays connected.
+`settings` and `doors` hold a door's record, and `rules` says who may pass when. `entry` runs an attempt, `outcome`
+judges it, and `locks` fires the relay. `cameras`, `panels` (OSDP) and `publisher` (MQTT) serve what stays connected.
 """
 
 from collections.abc import Sequence
@@ -11,7 +11,6 @@ from sqlalchemy import Connection, delete, select
 
 from app.addons.contract import Addon
 from app.addons.doors import events, restoring, routes, tables
-from app.addons.doors.cameras import health
 from app.addons.doors.cameras.command import camera
 from app.addons.doors.container import running
 from app.addons.doors.panels.settings import SerialSettings
@@ -37,7 +36,7 @@ class DoorHooks(Hooks):
         return restoring.KEPT
 
     def after_restore(self, connection: Connection) -> None:
-        for passing in (tables.line_states, tables.card_reads):
+        for passing in (tables.camera_states, tables.badge_requests, tables.line_states, tables.card_reads):
             connection.execute(delete(passing))
 
     def time_zones(self, connection: Connection, gallery: Gallery) -> set[str]:
@@ -49,7 +48,7 @@ ADDON = Addon(
     name="doors",
     routers=[routes.router],
     commands={"camera": camera},
-    events=events.DETAILS | health.EVENTS,
+    events=events.DETAILS,
     short_lived=events.SHORT_LIVED,
     console=Path(__file__).parent / "console",
     settings=SerialSettings,

@@ -74,19 +74,14 @@ class DoorStatus(Record):
 class AccessChecks:
     database: Database
 
-    def check(self, door: Door, subject: str, moment: datetime | None) -> Access:
-        with self.database.read() as connection:
-            gallery = find_gallery(connection, door.gallery)
-            person = find_subject(connection, gallery, subject)
-            return _access(door, person, is_enrolled(connection, gallery, person.id), moment or now())
-
-    def at_each_door(self, gallery_name: str, subject: str, moment: datetime | None) -> Page[Access]:
+    def check(self, gallery_name: str, subject: str, moment: datetime | None, door: Door | None = None) -> list[Access]:
+        """The answer of `door`, or else of each door of the gallery."""
         with self.database.read() as connection:
             gallery = find_gallery(connection, gallery_name)
             person = find_subject(connection, gallery, subject)
             enrolled = is_enrolled(connection, gallery, person.id)
-            doors = all_doors(connection, self.database.cipher, gallery.name)
-        return Page(items=[_access(door, person, enrolled, moment or now()) for door in doors], next_cursor=None)
+            doors = [door] if door else all_doors(connection, self.database.cipher, gallery.name)
+        return [_access(each, person, enrolled, moment or now()) for each in doors]
 
     def people(self, caller: Caller, door: Door, paging: Paging) -> Page[Passer]:
         found = list(islice(self._passers(caller, door, paging.cursor or 0), paging.limit + 1))

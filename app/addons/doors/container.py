@@ -1,36 +1,30 @@
 """Builds the use cases of doors, and runs their background work."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from functools import partial
 from typing import TYPE_CHECKING
 
-from prometheus_client.core import GaugeMetricFamily
-from prometheus_client.registry import Collector
 from sqlalchemy import update
 
 from app.addons.doors.access import AccessChecks
 from app.addons.doors.broker import broker_url
-from app.addons.doors.cameras.health import camera_metrics
-from app.addons.doors.doors import Doors
-from app.addons.doors.entry import AttemptOptions, DoorAnswer, Entry
-from app.addons.doors.events import GapDetails
+from app.addons.doors.cameras.health import CameraMetrics
+from app.addons.doors.cameras.watches import BADGE_POLL_SECONDS, Watches
+from app.addons.doors.doors import Doors, all_doors
+from app.addons.doors.entry import Entry
+from app.addons.doors.events import GapDetails, log_event
 from app.addons.doors.locks import Locks
 from app.addons.doors.publisher import Publisher
 from app.addons.doors.settings import Door
-from app.addons.doors.watching import Watching
 from app.clock import now
-from app.errors import Unavailable
-from app.services.activity import audit
 from app.services.common.background import Loop, stop_loops
-from app.services.common.callers import SERVICE, Caller
+from app.services.common.callers import SERVICE
 from app.services.container import Services
-from app.services.state.gallery import find_gallery
 from app.services.state.standby import on_standby
 from app.services.work.duties import STOP_SECONDS, Duty, Shifts
 from app.storage import facts, tables
-from app.storage.database import Database
 from app.storage.patience import PROMPT, waiting
 
 if TYPE_CHECKING:
@@ -41,54 +35,33 @@ HEARTBEAT, LEAST_GAP = timedelta(seconds=2), timedelta(seconds=10)
 _SERVED_AT = "doors_served_at"
 
 
-class _CameraMetrics(Collector):
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
-    def collect(self) -> list[GaugeMetricFamily]:
-        with suppress(Unavailable), self._database.read() as connection:
-            return list(camera_metrics(connection))
-        return []
-
-
 class DoorServices:
     def __init__(self, services: Services) -> None:
         self.database = database = services.database
         settings = services.settings
         self._broker_url = broker_url(settings.mqtt_url.get_secret_value()) if settings.mqtt_url else None
-        services.metrics.registry.register(_CameraMetrics(database))
+        services.metrics.registry.register(CameraMetrics(database))
         self.doors = Doors(database, services.pipelines, settings)
         self.access = AccessChecks(database)
         self.locks = Locks(database, self._broker_url, services.metrics)
         self.entry = Entry(database, services.identification, self.locks)
-        self.watching = Watching(database, settings, self.doors, self.entry, services.stopping)
+        self.watches = Watches(self.entry, settings.concurrency)
         self._publishers: Shifts[Publisher] = Shifts(database)
         self._lines: Lines | None = None
 
-    def show_badge(self, caller: Caller, door: Door, badge: str, dry_run: bool = False) -> DoorAnswer:
-        """Decide on a badge that came with no photo. The door's camera supplies the face, if one is needed."""
-        options = AttemptOptions(badge=badge, dry_run=dry_run)
-        if door.camera and self.entry.needs_face(caller, door, options):
-            try:
-                return self.watching.attempt_with_badge(caller, door, badge, dry_run)
-            except Unavailable as error:
-                if error.code == "camera_offline":
-                    self.entry.decide(caller, door, self.entry.pipeline_of(door), [], badge=badge, dry_run=dry_run)
-                raise
-        return self.entry.attempt(caller, door, [], options)
-
     def follow(self) -> None:
-        """Keep the broker and the OSDP lines served by exactly one process each, and none on standby."""
+        """Keep the cameras, the broker and the OSDP lines served by exactly one process each, and none on standby."""
         with waiting(PROMPT):
             with self.database.read() as connection:
                 is_serving = not on_standby(connection)
-            doors = self.doors.all() if is_serving else []
+                doors = all_doors(connection, self.database.cipher) if is_serving else []
+            self.watches.follow(doors)
             url = self._broker_url if is_serving else None
             self._publishers.follow({"broker": Duty(url, partial(Publisher, self.database, url))} if url else {})
             if self._lines is None and any(door.osdp_devices for door in doors):
                 from app.addons.doors.panels.lines import Lines  # libosdp is loaded only where it is used
 
-                self._lines = Lines(self.doors, self.entry, self.show_badge)
+                self._lines = Lines(self.doors, self.entry)
             if self._lines:
                 self._lines.follow(doors)
             self._note_service(doors)
@@ -96,7 +69,7 @@ class DoorServices:
     def hand_back(self) -> None:
         self._publishers.hand_back()
         if self._lines:
-            self._lines.close()
+            self._lines.hand_back()
 
     def _note_service(self, doors: Sequence[Door]) -> None:
         """Note that a server is deciding, and log `door.gap` at each door if none was for a while."""
@@ -113,16 +86,15 @@ class DoorServices:
             if connection.execute(renew).rowcount and moment - since >= LEAST_GAP:  # only one replica gets here
                 details = GapDetails(seconds=round((moment - since).total_seconds()))
                 for door in doors:
-                    gallery = find_gallery(connection, door.gallery)
-                    audit.record(connection, SERVICE, "door.gap", gallery, door=door.name, details=details)
+                    log_event(connection, SERVICE, "door.gap", door, details=details)
 
 
 @contextmanager
 def running(services: Services) -> Iterator[None]:
     parts = services.part(DoorServices)
     follower = Loop("Serving doors", parts.follow, FOLLOW_SECONDS, services.stopping).start()
-    parts.watching.start()
+    courier = Loop("Passing on badges", parts.watches.pass_badges, BADGE_POLL_SECONDS, services.stopping).start()
     yield
-    if stop_loops([follower], STOP_SECONDS):
+    if stop_loops([follower, courier], STOP_SECONDS):
         parts.hand_back()
-    parts.watching.join()
+    parts.watches.hand_back()  # in any case: Python must not exit while a thread is inside FFmpeg

@@ -63,15 +63,11 @@ def same_device(url: str, other: str) -> bool:
     return (first.scheme, first.netloc) == (second.scheme, second.netloc)
 
 
-def unmasked(url: str, stored: str, field: str) -> str:
-    """`url` with each mask replaced by the secret that `stored` has there. Raises Invalid if that is not possible."""
-    if MASK not in url:
+def unmasked(url: str, stored: str) -> str:
+    """`url` with each mask replaced by the secret that `stored` has there. `check_address` refuses any that remain."""
+    if MASK not in url or not same_device(url, stored):
         return url
-    if same_device(url, stored):
-        user, stored_user = (each[: len(each) - len(_SCHEME_AND_USER.sub("", each))] for each in (url, stored))
-        secrets = {masked(f"?{part}")[1:]: part for part in _PARAMETER.findall(stored.removeprefix(stored_user))}
-        rest = _PARAMETER.sub(lambda part: secrets.get(part[0], part[0]), url.removeprefix(user))
-        url = (stored_user if user == masked(stored_user) else user) + rest
-    if MASK in url:
-        raise secret_needed(field)
-    return url
+    user, stored_user = (each[: len(each) - len(_SCHEME_AND_USER.sub("", each))] for each in (url, stored))
+    secrets = {masked(f"?{part}")[1:]: part for part in _PARAMETER.findall(stored.removeprefix(stored_user))}
+    rest = _PARAMETER.sub(lambda part: secrets.get(part[0], part[0]), url.removeprefix(user))
+    return (stored_user if user == masked(stored_user) else user) + rest

@@ -3,30 +3,29 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cache
+from functools import cache, partial
 from typing import Any, get_args
 
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, Select, delete, exc, insert, select, update
 
-from app.addons.doors.cameras.health import CameraHealth, camera_health, forget_health
+from app.addons.doors.cameras.health import CameraHealth, camera_health
 from app.addons.doors.devices import host_only
-from app.addons.doors.events import FieldsDetails
-from app.addons.doors.panels.health import LineHealth, forget_line, line_health
-from app.addons.doors.panels.settings import OsdpDevice, Side
+from app.addons.doors.events import FieldsDetails, log_event
+from app.addons.doors.panels.health import LineHealth, line_health
+from app.addons.doors.panels.settings import OsdpDevice
 from app.addons.doors.relays import MqttRelay, Relay
 from app.addons.doors.rules import EVERYONE
 from app.addons.doors.settings import Camera, Door, DoorChange, NewDoor, Policy
-from app.addons.doors.tables import doors
+from app.addons.doors.tables import camera_states, doors, line_states
 from app.clock import now
 from app.errors import Conflict, Forbidden, Invalid
-from app.services.activity import audit
 from app.services.common.callers import SERVICE, Caller
 from app.services.common.fields import LivenessMode, Record, Tagged, etag_of
 from app.services.common.paging import Page, Paging, page
 from app.services.people.listing import group_sizes
 from app.services.state.credentials import door_not_found
-from app.services.state.gallery import Gallery, find_gallery, lock_gallery
+from app.services.state.gallery import find_gallery, lock_gallery
 from app.settings import Settings
 from app.storage import ledger, scrubbing
 from app.storage.cipher import Cipher
@@ -71,10 +70,6 @@ class Doors:
     pipelines: Pipelines
     settings: Settings
 
-    def all(self) -> list[Door]:
-        with self.database.read() as connection:
-            return all_doors(connection, self.database.cipher)
-
     def find(self, caller: Caller, name: str) -> Door:
         with self.database.read() as connection:
             return find_door(connection, self.database.cipher, caller, name)
@@ -102,7 +97,7 @@ class Doors:
                 raise Conflict("door_exists", f"There is a door named {new.name} already.") from None
             door = find_door(connection, self.database.cipher, caller, new.name)
             self._require_own_addresses(connection, door)
-            audit.record(connection, caller, "door.created", gallery, door=new.name, after=_logged(door))
+            log_event(connection, caller, "door.created", door, after=_shown(door))
         return self.get(caller, new.name)
 
     def update(self, caller: Caller, name: str, change: DoorChange) -> DoorRecord:
@@ -129,16 +124,16 @@ class Doors:
         """Its keys and webhooks go with it. Its events and their pictures stay until they expire."""
         gallery_name = self.find(caller, name).gallery
         with self.database.write() as connection:
-            gallery = lock_gallery(connection, gallery_name)
+            lock_gallery(connection, gallery_name)
             door = find_door(connection, self.database.cipher, caller, name, lock=True)
             caller.require_current(_tag(door))
             ledger.note(connection, "key.revoked", connection.execute(select(keys).filter_by(door=name)).all())
             for bound, event_type in ((keys, "key.revoked"), (webhooks, "webhook.deleted")):
                 for row_id in connection.scalars(delete(bound).filter_by(door=name).returning(bound.c.id)).all():
-                    audit.record(connection, caller, event_type, gallery, door=name, details={"id": row_id})
+                    log_event(connection, caller, event_type, door, details={"id": row_id})
             connection.execute(delete(doors).filter_by(id=door.id))
             scrubbing.note_erasure(connection)  # its passwords
-            audit.record(connection, caller, "door.deleted", gallery, door=name, before=_logged(door))
+            log_event(connection, caller, "door.deleted", door, before=_shown(door))
 
     def lockdown(self, caller: Caller, gallery: str | None) -> Lockdown:
         with self.database.read() as connection:
@@ -184,20 +179,12 @@ class Doors:
         new = find_door(connection, self.database.cipher, caller, door.name)
         self._require_own_addresses(connection, new)
         if _reach(new.camera) != _reach(door.camera):
-            forget_health(connection, door.id)
+            connection.execute(delete(camera_states).filter_by(door_id=door.id))
         for side, old in door.osdp_devices.items():
             if side not in new.osdp_devices or new.osdp_devices[side].end != old.end:
-                forget_line(connection, door.id, side)
-        audit.record(
-            connection,
-            caller,
-            "door.updated",
-            find_gallery(connection, door.gallery),
-            door=door.name,
-            details=FieldsDetails(fields=sorted({*settings, *devices})),
-            before=_logged(door),
-            after=_logged(new),
-        )
+                connection.execute(delete(line_states).filter_by(door_id=door.id, side=side))
+        details = FieldsDetails(fields=sorted({*settings, *devices}))
+        log_event(connection, caller, "door.updated", door, details=details, before=_shown(door), after=_shown(new))
 
     def _require_liveness(self, policy: Policy) -> None:
         if policy.liveness != "off" and (problem := self.pipelines.liveness_problem):
@@ -266,8 +253,7 @@ def _set_lockdown(connection: Connection, caller: Caller, door: Door, locked_dow
     policy = door.policy.model_copy(update={"locked_down": locked_down})
     connection.execute(update(doors).filter_by(id=door.id).values(policy=_as_stored(policy)))
     event_type = "door.locked_down" if locked_down else "door.lockdown_lifted"
-    gallery = find_gallery(connection, door.gallery)
-    audit.record(connection, caller, event_type, gallery, door=door.name, before=door.policy, after=policy)
+    log_event(connection, caller, event_type, door, before=door.policy, after=policy)
     return replace(door, policy=policy)
 
 
@@ -292,14 +278,14 @@ def _to_door(cipher: Cipher, row: Any) -> Door:
 
 def _reach(device: Device | None) -> object:
     """The settings of a device that say what the service connects to."""
-    return (device.url, device.fingerprint) if isinstance(device, Camera) else device
+    return device.reach if isinstance(device, Camera) else device
 
 
 def _tag(door: Door) -> str:
     return etag_of(door.id, door.created_at, door.policy, door.devices_set_at)
 
 
-def _shown(door: Door, *, with_paths: bool) -> dict[str, Any]:
+def _shown(door: Door, *, with_paths: bool = False) -> dict[str, Any]:
     """The door's settings, without secrets. The path of an address may be enough to open the door."""
     shown = dict(door.policy)
     for field in _DEVICES:
@@ -309,29 +295,24 @@ def _shown(door: Door, *, with_paths: bool) -> dict[str, Any]:
     return shown
 
 
-def _logged(door: Door) -> dict[str, Any]:
-    return _shown(door, with_paths=False)
-
-
 def _records(connection: Connection, caller: Caller) -> Callable[[Door], DoorRecord]:
     """Makes doors' records, reading the groups of each gallery once."""
-    groups_in = cache(lambda gallery: group_sizes(connection, gallery))
-    return lambda door: _record(connection, caller, door, groups_in)
+    groups_in = cache(partial(group_sizes, connection))
 
+    def record(door: Door) -> DoorRecord:
+        gallery = find_gallery(connection, door.gallery)
+        named = {rule.group.casefold(): rule.group for rule in door.policy.rules if rule.group.casefold() != EVERYONE}
+        return DoorRecord(
+            **_shown(door, with_paths=caller.is_admin),
+            name=door.name,
+            gallery=door.gallery,
+            etag=_tag(door),
+            liveness_in_force=max(door.policy.liveness, gallery.liveness, key=get_args(LivenessMode).index),
+            empty_groups=[group for folded, group in named.items() if folded not in groups_in(gallery)],
+            camera_health=camera_health(connection, door),
+            relay_health=line_health(connection, door, "relay"),
+            reader_health=line_health(connection, door, "reader"),
+            created_at=door.created_at,
+        )
 
-def _record(connection: Connection, caller: Caller, door: Door, groups_in: Callable[[Gallery], Any]) -> DoorRecord:
-    gallery = find_gallery(connection, door.gallery)
-    named = {rule.group.casefold(): rule.group for rule in door.policy.rules if rule.group.casefold() != EVERYONE}
-    lines: dict[Side, LineHealth] = {side: line_health(connection, door.id, side) for side in door.osdp_devices}
-    return DoorRecord(
-        **_shown(door, with_paths=caller.is_admin),
-        name=door.name,
-        gallery=door.gallery,
-        etag=_tag(door),
-        liveness_in_force=max(door.policy.liveness, gallery.liveness, key=get_args(LivenessMode).index),
-        empty_groups=[group for folded, group in named.items() if folded not in groups_in(gallery)],
-        camera_health=camera_health(connection, door),
-        relay_health=lines.get("relay"),
-        reader_health=lines.get("reader"),
-        created_at=door.created_at,
-    )
+    return record

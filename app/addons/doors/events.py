@@ -1,7 +1,7 @@
 """The events of doors. Details remain after an erasure, so they must never identify a person."""
 
 from datetime import timedelta
-from typing import Literal, NotRequired
+from typing import Any, Literal, NotRequired
 
 from sqlalchemy import Connection, func, select
 from typing_extensions import TypedDict
@@ -11,9 +11,9 @@ from app.addons.doors.settings import Door
 from app.clock import now
 from app.services.activity import audit
 from app.services.activity.event_types import NoDetails
-from app.services.common.callers import SERVICE
+from app.services.common.callers import SERVICE, Caller
 from app.services.common.fields import Reason
-from app.services.state.gallery import Gallery
+from app.services.state.gallery import find_gallery
 from app.storage.tables import events
 from app.vision.liveness import LivenessResult
 
@@ -51,6 +51,19 @@ class GapDetails(TypedDict):
     """How long no server was deciding."""
 
     seconds: int
+
+
+class OfflineDetails(TypedDict):
+    """Why the camera gives no frames, and the fingerprint of a certificate that is not trusted."""
+
+    cause: str
+    fingerprint: NotRequired[str]
+
+
+class OnlineDetails(TypedDict):
+    """For how long the camera was offline, or read by no server."""
+
+    seconds: NotRequired[int]
 
 
 class LineDetails(TypedDict):
@@ -95,13 +108,20 @@ DETAILS: dict[str, type] = {
     "door.created": NoDetails,
     "door.updated": FieldsDetails,
     "door.deleted": NoDetails,
+    "camera.offline": OfflineDetails,
+    "camera.online": OnlineDetails,
     "line.offline": LineDetails,
     "line.online": LineDetails,
 }
 SHORT_LIVED = ("door.granted", "door.refused", "door.opened")
 
 
-def alert_if_due(connection: Connection, door: Door, gallery: Gallery) -> None:
+def log_event(connection: Connection, caller: Caller, event_type: str, door: Door, **more: Any) -> int:
+    """`audit.record`, for an event at `door`."""
+    return audit.record(connection, caller, event_type, find_gallery(connection, door.gallery), door=door.name, **more)
+
+
+def alert_if_due(connection: Connection, door: Door) -> None:
     """Call it after logging a refusal. The refusals before an alert do not count, nor do things that are no face."""
     if (alert := door.policy.alert) is None:
         return
@@ -111,4 +131,4 @@ def alert_if_due(connection: Connection, door: Door, gallery: Gallery) -> None:
     since = select(func.count()).where(recent, events.c.type == "door.refused", events.c.id > last_alert, is_somebody)
     if (refusals := connection.execute(since).scalar_one()) >= alert.refusals:
         details = AlertDetails(refusals=refusals, seconds=alert.seconds)
-        audit.record(connection, SERVICE, "door.alert", gallery, door=door.name, details=details)
+        log_event(connection, SERVICE, "door.alert", door, details=details)

@@ -12,8 +12,8 @@ from prometheus_client import Counter
 from pydantic import Field
 
 from app.addons.doors.broker import Broker
-from app.addons.doors.events import OpenedDetails, RelayDetails
-from app.addons.doors.panels.card_reads import CardReads
+from app.addons.doors.events import OpenedDetails, RelayDetails, log_event
+from app.addons.doors.panels.card_reads import report_card
 from app.addons.doors.panels.settings import OsdpDevice
 from app.addons.doors.relays import AxisRelay, MqttRelay, ShellyRelay, WebRelay
 from app.addons.doors.settings import Door
@@ -25,7 +25,6 @@ from app.services.common.background import logging_failures
 from app.services.common.callers import SERVICE, Caller
 from app.services.common.fields import Record
 from app.services.common.outgoing import Failure
-from app.services.state.gallery import find_gallery
 from app.services.state.metrics import Metrics
 from app.services.state.standby import on_standby
 from app.services.state.subject import EntryRow
@@ -54,7 +53,7 @@ def relay_deadline(since: datetime) -> datetime:
 
 class Locks:
     def __init__(self, database: Database, broker_url: httpx.URL | None, metrics: Metrics) -> None:
-        self.database, self._broker_url, self._card_reads = database, broker_url, CardReads(database)
+        self.database, self._broker_url = database, broker_url
         meaning = "Relays that failed to fire."
         self._failures = Counter("facegate_relay_failures", meaning, ["gallery"], registry=metrics.home)
         self._failures.labels("")
@@ -84,8 +83,8 @@ class Locks:
         with self.database.write(urgent=True) as connection:
             if on_standby(connection):
                 raise Conflict("standby", "This site is on standby, and fires no relay. Run `facegate resume`.")
-            gallery, details = find_gallery(connection, door.gallery), seconds and OpenedDetails(seconds=seconds)
-            event_id = audit.record(connection, caller, "door.opened", gallery, door=door.name, details=details or None)
+            details = OpenedDetails(seconds=seconds) if seconds else None
+            event_id = log_event(connection, caller, "door.opened", door, details=details)
         failure = self._fire(door, event_id, caller.asked_at or now(), None)
         return Opened(
             **dict(_outcome(door, failure)),
@@ -99,7 +98,7 @@ class Locks:
         with logging_failures("Firing a relay"):
             try:
                 if isinstance(door.relay, OsdpDevice):
-                    self._card_reads.report(door, door.relay, person, relay_deadline(since))
+                    report_card(self.database, door, door.relay, person, relay_deadline(since))
                 elif door.relay:
                     fire(door.relay, relay_deadline(since), self._broker_url)
                 return None
@@ -110,8 +109,7 @@ class Locks:
         if failure.fingerprint:
             details["fingerprint"] = failure.fingerprint
         with logging_failures("Logging a relay's failure"), self.database.write() as connection:
-            gallery = find_gallery(connection, door.gallery)
-            audit.record(connection, SERVICE, "door.relay_failed", gallery, door=door.name, details=details)
+            log_event(connection, SERVICE, "door.relay_failed", door, details=details)
         return failure
 
 

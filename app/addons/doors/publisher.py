@@ -13,8 +13,7 @@ import httpx
 from sqlalchemy import select
 
 from app.addons.doors.broker import Broker, site_of
-from app.addons.doors.cameras.health import camera_states
-from app.addons.doors.tables import doors
+from app.addons.doors.tables import camera_states, doors
 from app.clock import back_off
 from app.services.activity.audit import expires_at
 from app.services.activity.events import Events

@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 import httpx
 from pydantic import AfterValidator, Field, model_validator
@@ -39,6 +39,10 @@ def _topic(topic: str) -> str:
     if topic.startswith("$") or not topic.isprintable() or {"+", "#"} & set(topic):
         raise ValueError("must be one topic: no + or #, no control characters, and no $ at the start")
     return topic
+
+
+def _kept(sent: str | None, stored: str | None) -> str | None:
+    return stored if sent == MASK and stored is not None else sent
 
 
 RelayUrl = Annotated[
@@ -81,29 +85,21 @@ class WebRelay(Input):
     def check(self) -> None:
         """Raise Invalid if the address is forbidden, or a mask stands in place of a secret."""
         devices.check_address(self.url, "relay.url")
-        if fields := self._masked_fields():
-            raise devices.secret_needed(f"relay.{fields[0]}")
+        if self.password == MASK:
+            raise devices.secret_needed("relay.password")
 
     def masked(self) -> Self:
         """A copy that is safe to show."""
         return self.model_copy(update={"url": devices.masked(self.url), "password": self.password and MASK})
 
     def with_secrets_of(self, stored: "Relay | None") -> Self:
-        """A copy with the secrets of `stored` in place of the masks. Raises Invalid if the host has changed."""
-        if not isinstance(stored, WebRelay):
+        """A copy with the secrets of `stored` in place of the masks, unless the host has changed."""
+        if not isinstance(stored, WebRelay) or not devices.same_device(self.url, stored.url):
             return self
-        secrets: dict[str, Any] = {"url": devices.unmasked(self.url, stored.url, "relay.url")}
-        for field in self._masked_fields():
-            secrets[field] = self._stored_secret(field, stored)
-            if secrets[field] is None or not devices.same_device(self.url, stored.url):
-                raise devices.secret_needed(f"relay.{field}")
-        return self.model_copy(update=secrets)
+        return self.model_copy(update=self._unmasked(stored))
 
-    def _masked_fields(self) -> list[str]:
-        return ["password"] if self.password == MASK else []
-
-    def _stored_secret(self, field: str, stored: "WebRelay") -> Any:
-        return getattr(stored, field, None)
+    def _unmasked(self, stored: "WebRelay") -> dict[str, object]:
+        return {"url": devices.unmasked(self.url, stored.url), "password": _kept(self.password, stored.password)}
 
 
 class HttpRelay(WebRelay):
@@ -124,16 +120,15 @@ class HttpRelay(WebRelay):
         headers = {name: value if name.lower() in _PLAIN_HEADERS else MASK for name, value in self.headers.items()}
         return super().masked().model_copy(update={"headers": headers, "body": self.body and MASK})
 
-    def _masked_fields(self) -> list[str]:
-        is_masked = {"headers": MASK in self.headers.values(), "body": self.body == MASK}
-        return super()._masked_fields() + [field for field in is_masked if is_masked[field]]
+    def check(self) -> None:
+        super().check()
+        if MASK in (self.body, *self.headers.values()):
+            raise devices.secret_needed("relay.body" if self.body == MASK else "relay.headers")
 
-    def _stored_secret(self, field: str, stored: WebRelay) -> Any:
-        if field != "headers":
-            return super()._stored_secret(field, stored)
+    def _unmasked(self, stored: WebRelay) -> dict[str, object]:
         known = httpx.Headers(getattr(stored, "headers", {}))
-        headers = {name: known.get(name) if value == MASK else value for name, value in self.headers.items()}
-        return None if None in headers.values() else headers
+        headers = {name: _kept(value, known.get(name)) for name, value in self.headers.items()}
+        return super()._unmasked(stored) | {"headers": headers, "body": _kept(self.body, getattr(stored, "body", None))}
 
 
 class _Preset(WebRelay):
@@ -213,11 +208,10 @@ class MqttRelay(Input):
         return self.model_copy(update={"payload": MASK}) if _MENTIONS_SECRET.search(self.payload) else self
 
     def with_secrets_of(self, stored: "Relay | None") -> Self:
-        """A copy with the payload of `stored` in place of a mask. Raises Invalid if the topic has changed."""
-        unchanged = isinstance(stored, MqttRelay) and self.payload == MASK and self.topic == stored.topic
-        relay = self.model_copy(update=dict(stored)) if stored and unchanged else self
-        relay.check()
-        return relay
+        """A copy with the payload of `stored` in place of a mask, unless the topic has changed."""
+        if isinstance(stored, MqttRelay) and self.topic == stored.topic:
+            return self.model_copy(update={"payload": _kept(self.payload, stored.payload)})
+        return self
 
 
 Relay = Annotated[HttpRelay | MqttRelay | ShellyRelay | TwoNRelay | AxisRelay | OsdpDevice, Field(discriminator="kind")]

@@ -8,10 +8,11 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 
 from app.addons.doors.access import Access, DoorStatus, Passer
+from app.addons.doors.cameras.badges import show_badge
 from app.addons.doors.container import DoorServices
 from app.addons.doors.doors import DoorRecord, Lockdown
-from app.addons.doors.entry import AttemptOptions, DoorAnswer
 from app.addons.doors.locks import Opened
+from app.addons.doors.outcome import Attempt, DoorAnswer
 from app.addons.doors.panels.health import start_install
 from app.addons.doors.panels.settings import Side
 from app.addons.doors.settings import Door, DoorChange, NewDoor
@@ -22,7 +23,7 @@ from app.api.upload_queue import ArrivedBody, PhotoBody, UploadQueue
 from app.api.uploads import unpack, unpack_with_options
 from app.errors import Forbidden
 from app.services.common.callers import Caller
-from app.services.common.fields import DoorName, GalleryName, Input, Moment, SubjectId
+from app.services.common.fields import DoorName, GalleryName, Input, Line, Moment, Options, Rotation, SubjectId
 from app.services.common.paging import Page, Paging
 
 router = guarded_router("Doors")
@@ -33,6 +34,17 @@ At = Annotated[Moment | None, Query(description="By default, now.")]
 AnyGallery = Annotated[GalleryName | None, Query(description="By default, every gallery that the key may see.")]
 OneDoor = Annotated[DoorName | None, Query(description="By default, every door.")]
 OPTIONAL_PHOTOS = {"requestBody": PHOTO_BODY["requestBody"] | {"required": False}}
+
+
+class AttemptOptions(Options):
+    badge: Line | None = None
+    """The number that a reader saw. With no photo, the door's own camera supplies the face if one is needed."""
+    rotate: Rotation = 0
+    """Turn the photos clockwise by 90, 180 or 270 degrees first."""
+    skip_empty: bool = False
+    """For a kiosk that sends on any movement: with no face and no badge, answer `no_face` and log nothing."""
+    dry_run: bool = False
+    """Admins only: log it as `photo.tried`, and leave the door shut."""
 
 
 class DoorQuery(Paging):
@@ -94,13 +106,14 @@ async def attempt_door(
     door = await run_in_threadpool(own_door, caller, services, name)
     core.rate_limits.check_refusals(caller)
     upload, options = await run_in_threadpool(unpack_with_options, body, query, request.query_params)
+    attempt = Attempt(caller, door, options.badge, options.dry_run)
     if options.badge and not upload.images:
-        answer = await run_in_threadpool(services.show_badge, caller, door, options.badge, options.dry_run)
+        answer = await run_in_threadpool(show_badge, services.entry, attempt)
     else:
         images = upload.all_images()
         queue: UploadQueue = request.app.state.upload_queue
         async with queue.turn(is_attempt=True):
-            answered = await run_in_threadpool(services.entry.begin_attempt, caller, door, images, options)
+            answered = await run_in_threadpool(services.entry.push, attempt, images, options.rotate, options.skip_empty)
         answer = await asyncio.wrap_future(answered)
     if _was_a_guess(door, answer) and not options.dry_run:
         core.rate_limits.count_refusal(caller)
@@ -140,9 +153,7 @@ def open_door(
 def start_install_mode(caller: Admin, services: Parts, name: Name, install: Install) -> DoorRecord:
     """For two minutes, or until the device has its own key, this OSDP line also accepts the default key."""
     caller.require_every_gallery()
-    door = services.doors.find(caller, name)
-    with services.database.write() as connection:
-        start_install(connection, caller, door, install.device)
+    start_install(services.database, caller, services.doors.find(caller, name), install.device)
     return services.doors.get(caller, name)
 
 
@@ -171,7 +182,8 @@ def check_access(
     at: At = None,
 ) -> Access:
     """Would this person be let in here, and if not, why? It needs no photo and logs nothing."""
-    return services.access.check(services.doors.find(caller, name), subject, at)
+    door = services.doors.find(caller, name)
+    return services.access.check(door.gallery, subject, at, door)[0]
 
 
 @router.get("/subjects/{id}/doors")
@@ -183,7 +195,7 @@ def check_each_door(
     at: At = None,
 ) -> Page[Access]:
     """The answer of each door of this person's gallery, in one page."""
-    return services.access.at_each_door(caller.gallery_for(gallery), subject, at)
+    return Page(items=services.access.check(caller.gallery_for(gallery), subject, at), next_cursor=None)
 
 
 @router.get("/doors/{name}/people")
@@ -202,7 +214,7 @@ def export_door_people(caller: Viewer, services: Parts, name: Name) -> Response:
 @router.get("/doors/{name}/preview", response_class=Response, responses=JPEG)
 def preview_door(caller: Admin, services: Parts, name: Name) -> Response:
     """The camera's latest frame, upright, with its faces marked. It is never stored."""
-    return Response(services.watching.preview(services.doors.find(caller, name)), media_type="image/jpeg")
+    return Response(services.watches.preview(services.doors.find(caller, name)), media_type="image/jpeg")
 
 
 def own_door(caller: Caller, services: DoorServices, name: str) -> Door:

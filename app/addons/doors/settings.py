@@ -43,6 +43,11 @@ class Camera(Input):
     min_face: int = Field(40, ge=20, le=2000)
     """The least width of a face, in pixels. Smaller faces are too far away to be at the door."""
 
+    @property
+    def reach(self) -> tuple[str, str | None]:
+        """The settings that say what the service connects to."""
+        return self.url, self.fingerprint
+
     def check(self) -> None:
         """Raise Invalid if the address is forbidden or still holds a mask, or if no camera can be read here."""
         if find_spec("av") is None:
@@ -56,16 +61,17 @@ class Camera(Input):
         return self.model_copy(update={"url": devices.masked(self.url)})
 
     def with_secrets_of(self, stored: "Camera | None") -> Self:
-        """A copy with the secrets of `stored` in place of the masks. Raises Invalid if the host has changed."""
-        if stored is None:
-            return self
-        return self.model_copy(update={"url": devices.unmasked(self.url, stored.url, "camera.url")})
+        """A copy with the secrets of `stored` in place of the masks, unless the host has changed."""
+        return self.model_copy(update={"url": devices.unmasked(self.url, stored.url)}) if stored else self
 
 
 class Snapshots(Input):
     keep: list[Literal["granted", "refused", Reason]] = Field([], max_length=20, examples=[["unknown", "spoof"]])
     """The approaches to keep a picture of: those `granted`, all that are `refused`, or those refused for a reason."""
     days: float = Field(7, gt=0, le=365)
+
+    def keeps(self, reason: Reason | None) -> bool:
+        return bool(({"refused", reason} if reason else {"granted"}).intersection(self.keep))
 
 
 class Alert(Input):
@@ -90,10 +96,6 @@ class Policy(Admission):
     @property
     def admits_badge_alone(self) -> bool:
         return any(rule.require == ["badge"] for rule in self.rules)
-
-    def keeps_picture(self, reason: Reason | None) -> bool:
-        wanted = {"refused", reason} if reason else {"granted"}
-        return bool(self.snapshots and wanted.intersection(self.snapshots.keep))
 
 
 class DoorChange(Policy):

@@ -1,8 +1,8 @@
 """The tables of doors."""
 
-from sqlalchemy import Boolean, Column, Table, Text
+from sqlalchemy import Boolean, Column, Integer, Table, Text
 
-from app.storage.tables import Json, Moment, Sealed, created_at, metadata, numbered, owner
+from app.storage.tables import Id, Json, Moment, Sealed, created_at, metadata, numbered, owner
 
 doors = numbered(
     "doors",
@@ -14,6 +14,34 @@ doors = numbered(
     Column("reader", Sealed),
     Column("devices_set_at", Moment),  # stands for the three in the door's tag, which must not depend on a secret
     created_at(),
+)
+
+camera_states = Table(
+    "camera_states",
+    metadata,
+    owner("door_id", "doors", primary_key=True),
+    Column("status", Text, nullable=False),
+    Column("cause", Text),
+    Column("changed_at", Moment, nullable=False),
+    Column("width", Integer),
+    Column("height", Integer),
+    Column("fingerprint", Text),
+    Column("warnings", Json),
+    Column("retry_at", Moment),
+    Column("read_at", Moment),  # when a process last said that it reads the camera
+)
+
+# A badge with no photo. The process that reads the door's camera fills in the answer.
+badge_requests = numbered(
+    "badge_requests",
+    owner("door_id", "doors"),
+    owner("subject_id", "subjects"),
+    Column("key_id", Id),
+    Column("key_name", Text),
+    Column("dry_run", Boolean, nullable=False, default=False),
+    Column("asked_at", Moment, nullable=False),
+    Column("liveness", Text, nullable=False, server_default="off"),  # the key's
+    Column("answer", Json),
 )
 
 line_states = Table(

@@ -11,6 +11,7 @@ from tests.addons.doors.test_doors import Door
 from tests.devices import Relay
 from tests.durability.consistency import database_of
 from tests.generated_faces import face
+from tests.mostly_sqlite import on_both_databases
 from tests.servers import eventually, expect
 
 BY_BADGE = {"group": "decliners", "require": ["badge"]}
@@ -21,6 +22,7 @@ def add_decliner(site, **fields):
     expect(site.post("/v1/subjects", json=new), 201)
 
 
+@on_both_databases
 def test_a_rule_admits_by_badge_those_who_give_no_face_and_nobody_else(office):
     add_decliner(office)
     expect(office.patch(f"/v1/galleries/{office.gallery}", json={"require_consent": True}), 200)
@@ -50,6 +52,7 @@ def test_a_kiosk_learns_who_may_enrol_by_badge(office):
     assert answers()[0] == ("suspended", False)
 
 
+@on_both_databases
 def test_a_guard_locks_down_every_door_except_for_the_rules_that_hold(office):
     front = Door(office, rules=[{"group": "everyone"}, {"group": "staff", "in_lockdown": True}])
     back = Door(office, "-back")
@@ -71,6 +74,7 @@ def test_a_guard_locks_down_every_door_except_for_the_rules_that_hold(office):
     assert logged == [("door.locked_down", "guard key"), ("door.lockdown_lifted", "guard key")]
 
 
+@on_both_databases
 def test_a_door_lists_who_may_pass_and_by_which_rule(office):
     add_decliner(office, name="=Cy")
     add_decliner(office, id="suspended", badge="010", active=False)

@@ -55,9 +55,14 @@ def test_a_badge_that_does_not_fit_is_never_cut_to_size(badge, facility):
         FORMATS["h10301"].encode(card_of(badge, facility))
 
 
+def digits(most):
+    return st.text("0123456789", min_size=1, max_size=most)
+
+
 @settings(max_examples=25)
-@given(st.from_regex(r"([0-9]{1,8}[-:])?[0-9]{1,20}", fullmatch=True), st.none() | st.integers(0, 20))
-def test_a_card_is_found_under_exactly_the_badges_that_stand_for_it(badge, facility):
+@given(st.none() | digits(8), st.sampled_from("-:"), digits(20), st.none() | st.integers(0, 20))
+def test_a_card_is_found_under_exactly_the_badges_that_stand_for_it(code, mark, number, facility):
+    badge = f"{code}{mark}{number}" if code else number
     card = card_of(badge, facility)
     assert badge in spellings(card, facility)
     assert {card_of(each, facility) for each in spellings(card, facility)} == {card}

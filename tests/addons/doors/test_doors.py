@@ -18,6 +18,7 @@ from tests.api.test_webhooks import settled
 from tests.cameras import write_certificate
 from tests.devices import Relay
 from tests.generated_faces import face
+from tests.mostly_sqlite import on_both_databases
 from tests.postgres import Cluster
 from tests.receivers import Receiver
 from tests.servers import eventually, expect
@@ -53,6 +54,7 @@ class Door:
         return [each for each in found if query or each["type"] != "door.gap"]  # a stalled machine logs one
 
 
+@on_both_databases
 def test_a_grant_fires_the_relay_once_and_is_no_recognition(office):
     with Relay() as relay:
         door = Door(office, relay=relay.settings)
@@ -200,6 +202,7 @@ def test_a_bad_setting_is_named(site):
     assert "timezone" in expect(site.patch(door.path, json={"timezone": None}), 422)["detail"]
 
 
+@on_both_databases
 def test_each_key_does_only_its_own_part(office):
     with Relay() as relay:
         door, other = Door(office, relay=relay.settings), Door(office, "-other")
@@ -241,6 +244,7 @@ def test_a_webhook_or_stream_for_one_door_hears_no_other(office):
     assert [json.loads(body)["data"]["door"] for _, body in receiver.received] == [second.name]
 
 
+@on_both_databases
 def test_many_refusals_raise_one_alert(office):
     door = Door(office, alert={"refusals": 3, "seconds": 600})
     for stranger in range(5):
@@ -290,6 +294,7 @@ def test_pictures_are_opt_in_and_are_encrypted_exported_backed_up_and_erased(own
     eventually(lambda: not site.read(f"/v1/events/{event_id}")["has_image"])
 
 
+@on_both_databases
 def test_a_picture_with_a_borrowed_badge_belongs_to_the_person_whom_it_shows(office):
     door = Door(office, snapshots={"keep": ["refused"]})
     borrowed, stranger = (door.attempt(face(person, 1), badge="007") for person in (1, 9))
@@ -308,6 +313,7 @@ def test_a_viewer_is_not_shown_an_address_that_opens_the_door(site):
     assert [each["relay"]["url"] for each in shown] == ["http://127.0.0.1:9/***"] * 2
 
 
+@on_both_databases
 def test_a_badge_at_an_offline_camera_says_so(office):
     door = Door(office, camera={"url": "http://127.0.0.1:9/snapshot"})
     eventually(lambda: door.events(type="camera.offline"))
@@ -316,6 +322,7 @@ def test_a_badge_at_an_offline_camera_says_so(office):
     door.edit(camera=None)
 
 
+@on_both_databases
 def test_a_stale_tag_changes_and_deletes_nothing(site):
     relay = {"kind": "shelly", "url": "http://127.0.0.1:9", "password": "first"}
     door = Door(site, relay=relay)
@@ -329,6 +336,7 @@ def test_a_stale_tag_changes_and_deletes_nothing(site):
         expect(site.delete(door.path, headers=tag), 412, "record_changed")
 
 
+@on_both_databases
 def test_a_change_is_logged_with_its_values_and_no_secret(site):
     door = Door(site)
     door.edit(rules=[], relay={"kind": "http", "url": "http://127.0.0.1:9/s3cret", "password": "hunter2"})
@@ -341,6 +349,7 @@ def test_a_change_is_logged_with_its_values_and_no_secret(site):
     assert (changes["relay"]["new"]["url"], changes["relay"]["new"]["password"]) == ("http://127.0.0.1:9/***", "***")
 
 
+@on_both_databases
 def test_a_gallery_with_a_door_is_not_deleted(site):
     door = Door(site)
     assert door.name in expect(site.delete(f"/v1/galleries/{site.gallery}"), 409, "gallery_has_doors")["detail"]
@@ -375,12 +384,12 @@ def test_a_relay_with_its_own_certificate_is_trusted_by_its_fingerprint(site, tm
         assert expect(site.post(f"{door.path}/open"), 200)["relay"] == "fired"
 
 
-def test_an_attempt_that_can_no_longer_open_in_time_is_not_decided(sqlite_server):
+def test_an_attempt_that_can_no_longer_open_in_time_is_not_decided(own_server):
     def slow_upload():
         yield b"not even a photo"
-        time.sleep(4.05)
+        time.sleep(0.5)
 
-    site = sqlite_server.new_site()
+    site = own_server(constants={"app.addons.doors.entry.TIME_TO_WORK": timedelta(seconds=4.5)}).start().site()
     with Relay() as relay:
         door = Door(site, relay=relay.settings)
         expect(site.post(f"{door.path}/attempts", content=slow_upload()), 503, "too_late")

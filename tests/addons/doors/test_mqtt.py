@@ -9,6 +9,7 @@ import pytest
 
 from app.addons.doors.broker import Broker, broker_url
 from app.clock import now
+from tests.addons.doors.cameras.watched import BRISK
 from tests.addons.doors.test_doors import Door
 from tests.brokers import PASSWORD, Listener, Mosquitto, only_3_1_1
 from tests.cameras import HttpCamera
@@ -31,7 +32,7 @@ def retained(broker):
 
 
 def test_home_assistant_finds_a_door_hears_its_events_and_loses_it(broker, own_server):
-    server = own_server(mqtt_url=f"{broker.url}/office").start()
+    server = own_server(constants=BRISK, mqtt_url=f"{broker.url}/office").start()
     site = server.site()
     site.enrol("ann", face(0), cropped=False)
     with Listener(broker) as home, HttpCamera() as camera:

@@ -7,21 +7,26 @@ import osdp
 import pytest
 from osdp import commands
 
-from tests.addons.doors.cameras.watched import enrol, frames_of
+from tests.addons.doors.cameras.watched import BRISK, enrol, frames_of
 from tests.addons.doors.osdp_ends import KEY, CardReader, Wire, panel
 from tests.addons.doors.test_doors import Door
 from tests.cameras import HttpCamera
 from tests.generated_faces import face
-from tests.servers import eventually, expect
+from tests.servers import Server, eventually, expect
 
 ANN, BOB = "10000110000010000011110010", "00000110000000000000010000"  # H10301: 12-4217 and 12-8
 OTHER_KEY = "fedcba9876543210" * 2
 GREEN, RED = ("Green", 1), ("Red", 3)
+BRISK_LINES = BRISK | {
+    "app.addons.doors.panels.to_readers.HANDSHAKE_SECONDS": 1.5,
+    "app.addons.doors.panels.line.HANDSHAKE_SECONDS": 1,
+}
 
 
-@pytest.fixture
-def server(sqlite_server):
-    return sqlite_server
+@pytest.fixture(scope="module")
+def sqlite_server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("panels"), constants=BRISK_LINES) as running:
+        yield running
 
 
 @pytest.fixture
@@ -97,8 +102,8 @@ def test_a_panel_with_another_key_gets_nothing_until_install_mode(office):
     with Wire() as wire:
         door, unpolled = Door(office, relay=wire.settings()), Door(office, "-2", relay=wire.settings(address=2))
         with panel(wire, OTHER_KEY, flags=[]) as running:  # it falls back to the default key, and then to plain text
+            await_line(door, status="offline", cause="not_secure")  # first, since the panel soon falls silent
             assert relay_of(door) in ("not_secure", "not_polled")
-            await_line(door, status="offline", cause="not_secure")
             await_line(unpolled, status="offline", cause="silent")
         assert cards(running) == []
 
@@ -141,24 +146,24 @@ def test_a_reader_is_given_its_key_in_install_mode_and_its_cards_are_badges(offi
 
         with reader.lock:  # it answers no poll, and then reports an old card
             reader.read(ANN)
-            time.sleep(3.5)
+            time.sleep(3.2)
         assert reader.signal() == RED
     assert len(door.events(type="door.granted")) == 1
 
 
-def test_between_reader_and_panel_a_card_passes_only_with_its_own_face(neural_site):
-    enrol(neural_site, "ann", "bob")
-    neural_site.edit("ann", badge="004217")
-    neural_site.edit("bob", badge="8")
+def test_between_reader_and_panel_a_card_passes_only_with_its_own_face(brisk_site):
+    enrol(brisk_site, "ann", "bob")
+    brisk_site.edit("ann", badge="004217")
+    brisk_site.edit("bob", badge="8")
     with Wire() as inward, Wire() as outward, CardReader(inward) as reader, HttpCamera() as camera:
         devices = {"reader": inward.settings(), "relay": outward.settings(), "camera": {"url": camera.url}}
-        door = Door(neural_site, require=["face", "badge"], **devices)
+        door = Door(brisk_site, require=["face", "badge"], **devices)
         with panel(outward) as running:
             for side in devices:
                 await_line(door, side)
             camera.linger(frames_of("ann"))
             assert (reader.present(ANN), reader.present(BOB)) == (GREEN, RED)
-        expect(neural_site.delete(door.path), 204)
+        expect(brisk_site.delete(door.path), 204)
     assert cards(running) == [ANN]
     assert [each["refused_subject"] for each in door.events(reason="badge_mismatch")] == ["bob"]
 
@@ -166,12 +171,12 @@ def test_between_reader_and_panel_a_card_passes_only_with_its_own_face(neural_si
 def test_one_of_two_replicas_owns_a_serial_port_and_reports_the_grants_of_both(own_server, postgres):
     with Wire(serial=True) as wire:
         settings = {"database_url": postgres.new_database(), "serial_ports": f"/dev/none, {wire.url}"}
-        owner = own_server(**settings).start()
+        owner = own_server(constants=BRISK_LINES, **settings).start()
         owner.site().enrol("ann", face(0), badge="12-4217")
         door = Door(owner.site(), relay=wire.settings())
         with panel(wire) as running:
             await_line(door)
-            other = own_server(**settings).start()
+            other = own_server(constants=BRISK_LINES, **settings).start()
             assert relay_of(door) == "fired"
             door.site = other.site()
             assert relay_of(door) == "fired"

@@ -1,1 +1,1 @@
-"""From a camera's address to decisions. A frame goes through `rtsp` or `http`, `reader`, `watch` and `approaches`."""
+"""From a camera to decisions. A frame passes `rtsp` or `http`, `reader`, `watch`, `tracking` and `approaches`."""

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from app.addons.doors.cameras.badges import BadgeRequest
 from app.addons.doors.cameras.tracking import END_SECONDS, Track, Tracker
-from app.addons.doors.entry import DoorAnswer
+from app.addons.doors.outcome import DoorAnswer
 from app.vision.face import Face, Flaw
 
 PAUSES = (0.0, 0.5, 1.0, 1.5)  # seconds before each look, so that someone who walks up is seen from nearer each time

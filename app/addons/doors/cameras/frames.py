@@ -1,9 +1,14 @@
-"""A frame of video, where frames come from, and whether anything in them moves."""
+"""A frame of video, and where frames come from. FFmpeg decodes a stream, through PyAV."""
 
+import math
+import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from time import monotonic
+from typing import TYPE_CHECKING, Any, cast
 
 import cv2
 import numpy as np
@@ -12,11 +17,21 @@ from app.services.common.outgoing import Failure
 from app.vision.imaging.geometry import Pixels
 from app.vision.imaging.picture import Picture
 
+if TYPE_CHECKING:
+    from av import VideoFrame
+
 START_SECONDS = 25.0  # a camera may take ten seconds to wake, and ten more to send a key frame
-STRIDE = 4  # the motion gate reads only every fourth row and column
-CELL = 3  # of those samples, a square of this side is averaged, which removes sensor noise
-LEAST_CHANGE = 8  # grey levels
-LEAST_CELLS = 3
+MAX_PIXELS = 40_000_000
+ONE_THREAD_PIXELS = 2_200_000  # a second thread delays the video by a frame, so only larger pictures get one
+MAX_SPARING_SECONDS = 2.5  # if no key frame comes in this time, the frames that were held back are decoded
+MAX_STRETCH = 4  # a pixel shape beyond this is a fault in the stream
+CODEC_NOISE = 1.0
+WAIT_SECONDS = 0.004  # a packet that takes longer to read was not queued
+DRIFT = 0.01  # how much slower than ours a camera's clock may run
+MAX_LEAD_SECONDS = 0.5  # a timestamp further in the future than this is wrong
+
+# A short probe keeps old frames from piling up at the start. FFmpeg may open nothing but its own connection.
+_OPTIONS = {"analyzeduration": "100000", "fpsprobesize": "0", "protocol_whitelist": "tcp"}
 
 
 @dataclass(frozen=True)
@@ -62,28 +77,115 @@ def refusal(status: int) -> Failure:
     return Failure("redirected" if 300 <= status < 400 else causes.get(status, "refused"))
 
 
-class MotionGate:
-    """Compares the zone with the frame that last passed, so that slow movement adds up."""
+class FrameClock:
+    """Tells when each frame was sent. Frames grow old when they come more slowly than their timestamps advance.
 
-    def __init__(self, rotate: int = 0, zone: Sequence[float] | None = None) -> None:
-        self._rotate, self._zone = rotate, zone or (0, 0, 1, 1)
-        self._reference: Pixels | None = None
+    Only steps between timestamps count, so a wrong timestamp spoils no later frame.
+    """
 
-    def passes(self, frame: Frame) -> bool:
-        cells, reference = self._cells(frame.brightness), self._reference
-        if reference is not None and reference.shape == cells.shape:
-            changed = np.count_nonzero(cv2.absdiff(cells, reference) >= LEAST_CHANGE)
-            if changed < min(LEAST_CELLS, cells.size):
-                return False
-        self._reference = cells
-        return True
+    def __init__(self) -> None:
+        self._age = 0.0
+        self._last: tuple[float, float | None] | None = None
+        self._has_caught_up = False  # a stream may begin with a rush of stored frames
 
-    def _cells(self, brightness: Pixels) -> Pixels:
-        upright = np.rot90(brightness, -self._rotate // 90) if self._rotate else brightness
-        rows, columns = upright.shape
-        x, y, width, height = (int(share * side) for share, side in zip(self._zone, (columns, rows) * 2, strict=True))
-        x, y = min(x, columns - 1), min(y, rows - 1)
-        samples = upright[y : y + height + 1 : STRIDE, x : x + width + 1 : STRIDE]
-        rows, columns = (max(side // CELL, 1) for side in samples.shape)
-        whole_cells = np.ascontiguousarray(samples[: rows * CELL, : columns * CELL])
-        return np.asarray(cv2.resize(whole_cells, (columns, rows), interpolation=cv2.INTER_AREA), dtype=np.uint8)
+    @property
+    def read_at(self) -> float:
+        """When the last frame was read."""
+        return self._last[0] if self._last else -math.inf
+
+    def sent_at(self, now: float, stamp: float | None, *, was_awaited: bool) -> float:
+        """`was_awaited` says that the frame was not queued. Until one is, the time is minus infinity."""
+        if self._last:
+            elapsed, last_stamp = now - self._last[0], self._last[1]
+            step = 0 if stamp is None or last_stamp is None else stamp - last_stamp
+            if 0 < step <= self._age + elapsed + MAX_LEAD_SECONDS:
+                self._age = max(self._age + elapsed * (1 - DRIFT) - step, 0)
+            else:
+                self._age = elapsed if was_awaited else self._age + elapsed
+            self._has_caught_up |= was_awaited
+        self._last = now, stamp
+        return now - self._age if self._has_caught_up else -math.inf
+
+
+def decoded_frames(source: Source, stream: Any, container_format: str, **options: str) -> Iterator[LazyFrame]:
+    """The frames of `stream`, an address or a file, until it ends. The format is named, so no playlist is read."""
+    try:
+        import av
+    except ImportError:
+        raise Failure("not_installed") from None
+
+    with suppress(av.FFmpegError), av.open(stream, "r", container_format, _OPTIONS | options) as container:
+        video = next(iter(container.streams.video), None)
+        if video is None or (decoder := video.codec_context) is None:
+            raise Failure("no_video")
+        decoder.options = {"max_pixels": str(MAX_PIXELS)}
+        decoder.thread_type = "FRAME"
+        decoder.thread_count = 2 if decoder.width * decoder.height > ONE_THREAD_PIXELS else 1
+        clock, converter, asked_at = FrameClock(), _Converter(), monotonic()
+        held: list[Any] = []  # the packets since the last key frame that have not been decoded
+        for packet in container.demux(video):
+            was_awaited = monotonic() - asked_at > WAIT_SECONDS
+            if not packet.size:  # the end, where the decoder would give up frames that it held back, however old
+                return
+            held = [packet] if packet.is_keyframe else [*held, packet]
+            can_spare = not (packet.is_keyframe or decoder.has_b_frames or decoder.thread_count > 1)  # these two delay
+            if not (source.is_sparing and can_spare and monotonic() - clock.read_at < MAX_SPARING_SECONDS):
+                frame, held = _last_frame(decoder, held), []
+                if frame:
+                    time = clock.sent_at(monotonic(), frame.time, was_awaited=was_awaited)
+                    source.format = source.format or _in_words(decoder, frame)
+                    yield partial(converter.frame, frame, time, decoder)
+            asked_at = monotonic()
+
+
+def _last_frame(decoder: Any, packets: list[Any]) -> "VideoFrame | None":
+    import av
+
+    frames = []
+    for packet in packets:
+        with suppress(av.FFmpegError):  # one damaged frame does not end the stream
+            frames = decoder.decode(packet)
+    return frames[-1] if frames else None
+
+
+class _Converter:
+    """Turns one stream's frames into RGB at their true shape. Safe to call from several threads."""
+
+    def __init__(self) -> None:
+        from av.video.reformatter import VideoReformatter
+
+        self._reformatter, self._lock = VideoReformatter(), threading.Lock()
+
+    def frame(self, frame: "VideoFrame", time: float, decoder: Any) -> Frame | None:
+        if frame.is_corrupt:
+            return None
+        stretch = float(decoder.sample_aspect_ratio or 1)
+        stretch = stretch if 1 / MAX_STRETCH <= stretch <= MAX_STRETCH else 1
+        size = round(frame.width * max(stretch, 1)), round(frame.height / min(stretch, 1))
+        rgb = partial(self._rgb, frame, size)
+        if not frame.format.name.startswith("yuv") or frame.format.components[0].bits != 8:
+            return Frame(time, size, rgb()[..., 1], rgb, CODEC_NOISE)
+        luma = frame.planes[0]
+        brightness = np.frombuffer(cast(bytes, luma), np.uint8).reshape(-1, luma.line_size)[:, : frame.width]
+        return Frame(time, size, brightness, rgb, CODEC_NOISE)
+
+    def _rgb(self, frame: "VideoFrame", size: tuple[int, int]) -> Pixels:
+        with self._lock:
+            converted = self._reformatter.reformat(frame, format="rgb24", threads=1)
+        pixels = np.asarray(converted.to_ndarray(), dtype=np.uint8)
+        if frame.interlaced_frame:
+            # Each row of one field is held between its neighbours in the other, which removes the comb of movement.
+            above, rows, below = pixels[:-2:2], pixels[1:-1:2], pixels[2::2]
+            np.clip(rows, np.minimum(above, below), np.maximum(above, below), out=rows)
+        if size == (frame.width, frame.height):
+            return pixels
+        return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_CUBIC), dtype=np.uint8)
+
+
+def _in_words(decoder: Any, frame: "VideoFrame") -> str:
+    notes = {
+        "interlaced": frame.interlaced_frame,
+        "B-frames": decoder.has_b_frames,
+        f"pixels of shape {decoder.sample_aspect_ratio}": decoder.sample_aspect_ratio not in (None, 0, 1),
+    }
+    return ", ".join([f"{decoder.name} {decoder.profile or ''}".strip(), *(note for note in notes if notes[note])])

@@ -2,42 +2,27 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Literal, NotRequired
+from typing import Literal
 
 from prometheus_client.core import GaugeMetricFamily
-from sqlalchemy import Column, Connection, Integer, Table, Text, delete, insert, select, update
-from typing_extensions import TypedDict
+from prometheus_client.registry import Collector
+from sqlalchemy import Connection, delete, insert, select, update
 
 from app.addons.doors.cameras.reader import Health
+from app.addons.doors.events import log_event
 from app.addons.doors.settings import HOW_TO_INSTALL, Door
-from app.addons.doors.tables import doors
+from app.addons.doors.tables import camera_states, doors
 from app.clock import now
-from app.services.activity import audit
+from app.errors import Unavailable
 from app.services.common.callers import SERVICE
 from app.services.common.fields import Record
-from app.services.state.gallery import find_gallery
 from app.services.state.standby import on_standby
 from app.storage.database import Database
-from app.storage.tables import Json, Moment, galleries, metadata, owner
+from app.storage.tables import galleries
 
-HEARTBEAT_SECONDS = 3.0
 UNREAD_AFTER = timedelta(seconds=10)
-
-camera_states = Table(
-    "camera_states",
-    metadata,
-    owner("door_id", "doors", primary_key=True),
-    Column("status", Text, nullable=False),
-    Column("cause", Text),
-    Column("changed_at", Moment, nullable=False),
-    Column("width", Integer),
-    Column("height", Integer),
-    Column("fingerprint", Text),
-    Column("warnings", Json),
-    Column("retry_at", Moment),
-    Column("read_at", Moment),  # when a process last said that it reads the camera
-)
 
 ADVICE = {
     "unreachable": "Nothing answers at this address. Check the host, the port and the network.",
@@ -82,22 +67,6 @@ class CameraHealth(Record):
     height: int | None = None
 
 
-class OfflineDetails(TypedDict):
-    """Why the camera gives no frames, and the fingerprint of a certificate that is not trusted."""
-
-    cause: str
-    fingerprint: NotRequired[str]
-
-
-class OnlineDetails(TypedDict):
-    """For how long the camera was offline, or read by no server."""
-
-    seconds: NotRequired[int]
-
-
-EVENTS: dict[str, type] = {"camera.offline": OfflineDetails, "camera.online": OnlineDetails}
-
-
 def camera_health(connection: Connection, door: Door) -> CameraHealth | None:
     if door.camera is None:
         return None
@@ -108,11 +77,6 @@ def camera_health(connection: Connection, door: Door) -> CameraHealth | None:
         return CameraHealth()
     warnings = [CameraWarning(code=code, detail=ADVICE[code]) for code in state.warnings or ()]
     return CameraHealth.model_validate({**state, "detail": ADVICE.get(state.cause), "warnings": warnings})
-
-
-def forget_health(connection: Connection, door_id: int) -> None:
-    """Call it when a door loses its camera, or gets another."""
-    connection.execute(delete(camera_states).filter_by(door_id=door_id))
 
 
 def record_health(database: Database, door: Door, health: Health) -> None:
@@ -137,8 +101,7 @@ def record_health(database: Database, door: Door, health: Health) -> None:
             seconds = round((now() - out_since).total_seconds()) if out_since and not health.cause else None
             facts = {"cause": health.cause, "fingerprint": health.fingerprint, "seconds": seconds}
             details = {name: value for name, value in facts.items() if value is not None}
-            event_type, gallery = f"camera.{status}", find_gallery(connection, door.gallery)
-            audit.record(connection, SERVICE, event_type, gallery, door=door.name, details=details)
+            log_event(connection, SERVICE, f"camera.{status}", door, details=details)
 
 
 def note_reading(database: Database, door_ids: Collection[int]) -> set[int]:
@@ -148,23 +111,32 @@ def note_reading(database: Database, door_ids: Collection[int]) -> set[int]:
         return set(connection.scalars(theirs.values(read_at=now()).returning(camera_states.c.door_id)))
 
 
-def camera_metrics(connection: Connection) -> Iterator[GaugeMetricFamily]:
-    cameras = doors.join(galleries).outerjoin(camera_states)
-    found = select(galleries.c.name, camera_states).select_from(cameras).where(doors.c.camera.is_not(None))
-    statuses = Counter({(status, ""): 0 for status in ("connecting", "online", "offline")})
-    warnings = Counter({(code, ""): 0 for code in ("overloaded", "no_colour")})
-    for row in connection.execute(found):
-        is_read = _is_read(row.read_at)
-        statuses[row.status if is_read or row.status == "offline" else "connecting", row.name] += 1
-        warnings.update((code, row.name) for code in (row.warnings if is_read else ()))
-    for name, meaning, label, counts in (
-        ("facegate_cameras", "Doors' cameras.", "status", statuses),
-        ("facegate_camera_warnings", "Cameras that are overloaded, or have turned grey.", "warning", warnings),
-    ):
-        family = GaugeMetricFamily(name, meaning, labels=[label, "gallery"])
-        for labels, number in counts.items():
-            family.add_metric(labels, number)
-        yield family
+@dataclass(frozen=True, eq=False)
+class CameraMetrics(Collector):
+    database: Database
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        cameras = doors.join(galleries).outerjoin(camera_states)
+        found = select(galleries.c.name, camera_states).select_from(cameras).where(doors.c.camera.is_not(None))
+        try:
+            with self.database.read() as connection:
+                rows = connection.execute(found).all()
+        except Unavailable:
+            return
+        statuses = Counter({(status, ""): 0 for status in ("connecting", "online", "offline")})
+        warnings = Counter({(code, ""): 0 for code in ("overloaded", "no_colour")})
+        for row in rows:
+            is_read = _is_read(row.read_at)
+            statuses[row.status if is_read or row.status == "offline" else "connecting", row.name] += 1
+            warnings.update((code, row.name) for code in (row.warnings if is_read else ()))
+        for name, meaning, label, counts in (
+            ("facegate_cameras", "Doors' cameras.", "status", statuses),
+            ("facegate_camera_warnings", "Cameras that are overloaded, or have turned grey.", "warning", warnings),
+        ):
+            family = GaugeMetricFamily(name, meaning, labels=[label, "gallery"])
+            for labels, number in counts.items():
+                family.add_metric(labels, number)
+            yield family
 
 
 def _is_read(read_at: datetime | None) -> bool:

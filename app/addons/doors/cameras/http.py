@@ -7,8 +7,7 @@ from time import monotonic, sleep
 
 import httpx
 
-from app.addons.doors.cameras.frames import START_SECONDS, Frame, LazyFrame, Source, refusal
-from app.addons.doors.cameras.video import decoded_frames
+from app.addons.doors.cameras.frames import START_SECONDS, Frame, LazyFrame, Source, decoded_frames, refusal
 from app.errors import FacegateError
 from app.services.common import outgoing
 from app.services.common.outgoing import Failure

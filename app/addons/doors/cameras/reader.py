@@ -1,22 +1,26 @@
-"""Reads a camera in a thread of its own, keeps only the newest frame, and reconnects for ever."""
+"""Reads a camera in a thread of its own, keeps the newest frame, notices movement, and reconnects for ever."""
 
 import threading
 from collections import deque
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from time import monotonic
 from typing import Self
 
+import cv2
 import httpx
+import numpy as np
 
-from app.addons.doors.cameras.frames import START_SECONDS, Frame, MotionGate, Source
+from app.addons.doors.cameras.frames import START_SECONDS, Frame, Source
 from app.addons.doors.cameras.http import HttpSource
 from app.addons.doors.cameras.rtsp import RtspSource
 from app.addons.doors.settings import Camera
 from app.clock import back_off, now
 from app.services.common.background import Loop, logging_failures, stop_loops
 from app.services.common.outgoing import Failure
+from app.vision.imaging.geometry import Pixels
 
 IDLE_INTERVAL = 0.09  # seconds between the frames that are checked for movement
 MAX_AGE_SECONDS = 2.0  # an older frame is not handed on: the person may have left
@@ -31,6 +35,11 @@ LONGEST_RETRY_SECONDS = 8.0
 FIRST_LOGIN_RETRY_SECONDS = 15.0
 LOGIN_RETRY_SECONDS = 16 * 60.0
 
+STRIDE = 4  # the motion gate reads only every fourth row and column
+CELL = 3  # of those samples, a square of this side is averaged, which removes sensor noise
+LEAST_CHANGE = 8  # grey levels
+LEAST_CELLS = 3
+
 
 @dataclass(frozen=True)
 class Health:
@@ -41,6 +50,33 @@ class Health:
     fingerprint: str | None = None  # of an untrusted certificate
     retry_at: datetime | None = None  # after a wrong password
     warnings: tuple[str, ...] = ()
+
+
+class MotionGate:
+    """Compares the zone with the frame that last passed, so that slow movement adds up."""
+
+    def __init__(self, rotate: int = 0, zone: Sequence[float] | None = None) -> None:
+        self._rotate, self._zone = rotate, zone or (0, 0, 1, 1)
+        self._reference: Pixels | None = None
+
+    def passes(self, frame: Frame) -> bool:
+        cells, reference = self._cells(frame.brightness), self._reference
+        if reference is not None and reference.shape == cells.shape:
+            changed = np.count_nonzero(cv2.absdiff(cells, reference) >= LEAST_CHANGE)
+            if changed < min(LEAST_CELLS, cells.size):
+                return False
+        self._reference = cells
+        return True
+
+    def _cells(self, brightness: Pixels) -> Pixels:
+        upright = np.rot90(brightness, -self._rotate // 90) if self._rotate else brightness
+        rows, columns = upright.shape
+        x, y, width, height = (int(share * side) for share, side in zip(self._zone, (columns, rows) * 2, strict=True))
+        x, y = min(x, columns - 1), min(y, rows - 1)
+        samples = upright[y : y + height + 1 : STRIDE, x : x + width + 1 : STRIDE]
+        rows, columns = (max(side // CELL, 1) for side in samples.shape)
+        whole_cells = np.ascontiguousarray(samples[: rows * CELL, : columns * CELL])
+        return np.asarray(cv2.resize(whole_cells, (columns, rows), interpolation=cv2.INTER_AREA), dtype=np.uint8)
 
 
 class Reader(Loop):
@@ -64,7 +100,7 @@ class Reader(Loop):
         self.has_frame = False  # one that `take` has not given yet
         self._url, self._fingerprint = httpx.URL(camera.url), camera.fingerprint
         self._retry_at, self._failures = retry_at, 0
-        self._news = threading.Event()
+        self._woken = threading.Event()
         self._give_up_at = 0.0
         self._stall: str | None = None
 
@@ -73,6 +109,12 @@ class Reader(Loop):
 
     def __exit__(self, *_: object) -> None:
         stop_loops([self], STOP_SECONDS)  # Python must not exit while a thread is inside FFmpeg
+
+    @property
+    def news(self) -> Frame | Health | None:
+        """The latest frame, or else why there is none. None before the first of either."""
+        health = self.health
+        return self.latest or (health if health and health.cause else None)
 
     def stop(self) -> None:
         super().stop()
@@ -85,11 +127,11 @@ class Reader(Loop):
         if (source := self.source) and monotonic() > self._give_up_at and not self._stall:
             self._stall = "frozen" if monotonic() - source.received_at > SILENCE_SECONDS else "rubbish"
             source.abort()
-        self._news.wait(seconds)
-        self._news.clear()
+        self._woken.wait(seconds)
+        self._woken.clear()
 
     def wake(self) -> None:
-        self._news.set()
+        self._woken.set()
 
     def pace(self, interval: float) -> None:
         """Set the seconds between the frames that are looked at."""
@@ -101,6 +143,12 @@ class Reader(Loop):
         """The newest frame, if it is fresh and has not been taken before."""
         has_frame, self.has_frame, frame = self.has_frame, False, self.latest
         return frame if has_frame and frame and monotonic() - frame.time < MAX_AGE_SECONDS else None
+
+    def first_frame(self) -> Frame | Health:
+        """Wait for a new reader's first frame, or else its failure."""
+        while not (news := self.news):
+            self.wait(0.2)
+        return news
 
     def _connect(self) -> float:
         """Read until the connection fails. Gives the seconds to wait before the next one."""

@@ -19,8 +19,7 @@ from urllib.request import parse_http_list
 
 import httpx
 
-from app.addons.doors.cameras.frames import START_SECONDS, LazyFrame, Source, refusal
-from app.addons.doors.cameras.video import decoded_frames
+from app.addons.doors.cameras.frames import START_SECONDS, LazyFrame, Source, decoded_frames, refusal
 from app.services.common import outgoing
 from app.services.common.outgoing import Failure
 
@@ -221,9 +220,9 @@ def _split(data: bytes) -> tuple[bytes, bytes, bytes]:
     Stray bytes are left out, since FFmpeg loses some frames before it finds the next packet.
     """
     whole, messages, position = [], b"", 0
-    while (packet := _PACKET.search(data, position)) and (end := packet.end(1) + int.from_bytes(packet[1])) <= len(
-        data
-    ):
+    while packet := _PACKET.search(data, position):
+        if (end := packet.end(1) + int.from_bytes(packet[1])) > len(data):
+            break
         if b"RTSP/1.0" in (between := data[position : packet.start()]):
             whole.append(between)
             messages += between

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 from functools import partial
 from itertools import count
 from time import monotonic
@@ -13,18 +13,17 @@ from time import monotonic
 from sqlalchemy import select
 
 from app.addons.doors.cameras.approaches import MAX_LOOKS, Approaches, Look
-from app.addons.doors.cameras.badges import BadgeRequest, BadgeRequests
-from app.addons.doors.cameras.frames import MotionGate
-from app.addons.doors.cameras.health import record_health
-from app.addons.doors.cameras.reader import IDLE_INTERVAL, Health, Reader
+from app.addons.doors.cameras.badges import BadgeRequest, answer_request
+from app.addons.doors.cameras.health import camera_health, record_health
+from app.addons.doors.cameras.reader import IDLE_INTERVAL, Health, MotionGate, Reader
 from app.addons.doors.cameras.tracking import faces_in_zone
-from app.addons.doors.entry import DoorAnswer, Entry
+from app.addons.doors.entry import Entry
+from app.addons.doors.outcome import Attempt, DoorAnswer
 from app.addons.doors.settings import Camera, Door
 from app.clock import now
 from app.services.common.background import Loop, logging_failures
 from app.services.common.callers import SERVICE
 from app.services.identify.deciding import GalleryRebuilt
-from app.storage.database import Database
 from app.storage.patience import DOOR, waiting
 from app.storage.tables import events
 from app.vision.face import Face, Pipeline
@@ -76,24 +75,18 @@ class _Deposed(Exception):
 
 
 class DoorWatch(Loop):
-    """The supervisor keeps `door`, `camera` and `badges` up to date. Nothing is decided unless `may_act()`."""
+    """`Watches` keeps `door`, `camera` and `badges` up to date. Nothing is decided unless `may_act()`."""
 
-    def __init__(
-        self,
-        database: Database,
-        entry: Entry,
-        turns: Turns,
-        door: Door,
-        retry_at: datetime | None,
-        may_act: Callable[[], bool],
-    ) -> None:
+    def __init__(self, entry: Entry, turns: Turns, door: Door, may_act: Callable[[], bool]) -> None:
         super().__init__("Watching a camera", self._step, 0)
         assert door.camera
         self.door, self.camera = door, door.camera
         self.badges: Sequence[BadgeRequest] = ()
-        self.reader = Reader(door.camera, retry_at)
+        with entry.database.read() as connection:  # a refused password keeps its pause when a process takes over
+            stored = camera_health(connection, door)
+        self.reader = Reader(door.camera, stored.retry_at if stored else None)
         self.recorded: Health | None = None
-        self._database, self._entry, self._turns, self._may_act = database, entry, turns, may_act
+        self._database, self._entry, self._turns, self._may_act = entry.database, entry, turns, may_act
         self._approaches = Approaches(self._decide, self._report_follower)
         self._pipeline: Pipeline | None = None  # the one that described the faces in `_approaches`
         self._aimed: Camera | None = door.camera  # what the reader's gate was made for
@@ -153,23 +146,16 @@ class DoorWatch(Loop):
         request, pipeline = look.badge, self._pipeline or self._entry.pipeline_of(self.door)
         self._require_duty()
         seen_at = now() - timedelta(seconds=monotonic() - look.seen_at)
-        return self._entry.decide(
-            replace(request.caller if request else SERVICE, asked_at=seen_at),
-            self.door,
-            pipeline,
-            look.faces,
-            badge=request.badge if request else None,
-            looks=MAX_LOOKS,
-            final=look.final,
-            may_grant=look.is_fresh,
-            dry_run=bool(request and request.dry_run),
-            on_answer=partial(self._answer_badge, request),
-        )
+        caller = replace(request.caller if request else SERVICE, asked_at=seen_at)
+        attempt = Attempt(caller, self.door, looks=MAX_LOOKS, final=look.final, may_grant=look.is_fresh)
+        if request:
+            attempt = replace(attempt, badge=request.badge, dry_run=request.dry_run)
+        return self._entry.decide(attempt, pipeline, look.faces, partial(self._answer_badge, request))
 
     def _answer_badge(self, request: BadgeRequest | None, answer: DoorAnswer) -> None:
         if request:
             with logging_failures("Answering a badge"):  # it has been logged, so this look must not be repeated
-                BadgeRequests(self._database).answer(request, answer)
+                answer_request(self._database, request, answer)
 
     def _report_follower(self, faces: list[Face], grant: int) -> None:
         assert self._pipeline
@@ -180,11 +166,9 @@ class DoorWatch(Loop):
         if monotonic() - self._grants_read_at < GRANT_POLL_SECONDS:
             return
         self._grants_read_at = monotonic()
-        newest = select(events.c.id, events.c.type, events.c.time, events.c.details).where(
-            events.c.door == self.door.name
-        )
+        newest = select(events).filter_by(door=self.door.name).order_by(events.c.id.desc()).limit(5)
         with self._database.read() as connection:
-            rows = connection.execute(newest.order_by(events.c.id.desc()).limit(5)).all()
+            rows = connection.execute(newest).all()
         for row in rows:
             if row.type == "door.granted" and now() - row.time < timedelta(seconds=2 * GRANT_POLL_SECONDS):
                 self._approaches.note_grant(row.id, monotonic(), by_badge=row.details.get("by") == "badge")
@@ -201,12 +185,8 @@ class DoorWatch(Loop):
         """Store the connection's `health`, with what the frames and the load add to it."""
         if (frame := self.reader.latest) and monotonic() - self._colour_checked_at > COLOUR_CHECK_SECONDS:
             self._is_grey, self._colour_checked_at = is_grey(frame.rgb()[::4, ::4]), monotonic()
-        if (
-            frame
-            and not health.cause
-            and self._approaches.is_frozen
-            and frame.time - self.reader.moved_at > STILL_SECONDS
-        ):
+        is_still = frame and frame.time - self.reader.moved_at > STILL_SECONDS
+        if is_still and self._approaches.is_frozen and not health.cause:
             health = Health("frozen")
         warnings = {
             "overloaded": monotonic() - self.reader.overloaded_at < OVERLOAD_SHOWN_SECONDS,

@@ -44,12 +44,8 @@ class Format:
     def encode(self, card: Card) -> str:
         """The card's bits, as text of 0 and 1. Raises BadCard."""
         facility = card.facility or 0
-        has_facility = card.facility is not None
-        if (
-            has_facility != bool(self.facility_bits)
-            or facility >> self.facility_bits
-            or card.number >> self.number_bits
-        ):
+        is_too_large = facility >> self.facility_bits or card.number >> self.number_bits
+        if is_too_large or (card.facility is not None) != bool(self.facility_bits):
             raise BadCard("badge_does_not_fit")
         data = f"{facility << self.number_bits | card.number:0{self.facility_bits + self.number_bits}b}"
         bits = list(("0" * self.leading + data).ljust(self.length, "0"))

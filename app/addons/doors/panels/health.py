@@ -4,26 +4,23 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from pydantic import Field
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, insert, select, update
 
-from app.addons.doors.events import LineDetails
+from app.addons.doors.events import LineDetails, log_event
 from app.addons.doors.panels.settings import Side
 from app.addons.doors.settings import Door
 from app.addons.doors.tables import doors, line_states
 from app.clock import now
 from app.errors import Conflict
-from app.services.activity import audit
 from app.services.common.callers import SERVICE, Caller
 from app.services.common.fields import Record
-from app.services.state.gallery import find_gallery
+from app.storage.database import Database
 
 INSTALL_TIME = timedelta(minutes=2)
 
-Status = Literal["connecting", "online", "offline", "installing"]
-
 
 class LineHealth(Record):
-    status: Status = "connecting"
+    status: Literal["connecting", "online", "offline", "installing"] = "connecting"
     """`online` means that the secure channel is up."""
     cause: str | None = Field(None, examples=[None])
     """Why it is offline."""
@@ -35,40 +32,39 @@ def is_installing(state: Any) -> bool:
     return bool(state and state.install_until and state.install_until > now())
 
 
-def line_health(connection: Connection, door_id: int, side: Side) -> LineHealth:
-    state = connection.execute(select(line_states).filter_by(door_id=door_id, side=side)).first()
+def line_health(connection: Connection, door: Door, side: Side) -> LineHealth | None:
+    if side not in door.osdp_devices:
+        return None
+    state = connection.execute(select(line_states).filter_by(door_id=door.id, side=side)).first()
     if is_installing(state):
         return LineHealth(status="installing")
     return LineHealth.model_validate(state._asdict() if state else {})
 
 
-def forget_line(connection: Connection, door_id: int, side: Side) -> None:
-    connection.execute(delete(line_states).filter_by(door_id=door_id, side=side))
-
-
-def start_install(connection: Connection, caller: Caller, door: Door, side: Side) -> None:
+def start_install(database: Database, caller: Caller, door: Door, side: Side) -> None:
     if side not in door.osdp_devices:
         raise Conflict("no_line", f"The door {door.name} has no OSDP {side}. Set that first.")
-    _set(connection, door, side, install_until=now() + INSTALL_TIME)
-    gallery = find_gallery(connection, door.gallery)
-    audit.record(connection, caller, "door.install_started", gallery, door=door.name, details=LineDetails(device=side))
+    with database.write() as connection:
+        _set(connection, door, side, install_until=now() + INSTALL_TIME)
+        log_event(connection, caller, "door.install_started", door, details=LineDetails(device=side))
 
 
-def end_install(connection: Connection, door: Door, side: Side) -> None:
-    _set(connection, door, side, install_until=None)
-
-
-def record_health(connection: Connection, door: Door, side: Side, before: Any, cause: str | None) -> None:
+def record_health(database: Database, door: Door, side: Side, before: Any, cause: str | None) -> None:
     """Store that a line is offline for `cause`, or online. One outage is one event, with its first cause."""
     status = "offline" if cause else "online"
-    if before and before.status == status:
-        _set(connection, door, side, cause=cause)
-        return
-    was_online = not cause or bool(before and before.was_online)
-    _set(connection, door, side, status=status, cause=cause, changed_at=now(), was_online=was_online)
-    details = LineDetails(device=side, cause=cause) if cause else LineDetails(device=side)
-    gallery = find_gallery(connection, door.gallery)
-    audit.record(connection, SERVICE, f"line.{status}", gallery, door=door.name, details=details)
+    if is_installing(before):
+        if cause is None:  # the device has the door's own key
+            with database.write() as connection:
+                _set(connection, door, side, install_until=None)
+    elif not before or before.status != status:
+        with database.write(durable=False) as connection:
+            was_online = not cause or bool(before and before.was_online)
+            _set(connection, door, side, status=status, cause=cause, changed_at=now(), was_online=was_online)
+            details = LineDetails(device=side, cause=cause) if cause else LineDetails(device=side)
+            log_event(connection, SERVICE, f"line.{status}", door, details=details)
+    elif before.cause != cause:
+        with database.write(durable=False) as connection:
+            _set(connection, door, side, cause=cause)
 
 
 def _set(connection: Connection, door: Door, side: Side, **values: object) -> None:

@@ -72,9 +72,8 @@ class Link:
         if notice.type is osdp.NotificationType.SecureChannelStatus:
             is_secure = notice.active and not notice.scbk_d
         else:
-            is_secure = self.is_secure and (
-                notice.online or notice.type != osdp.NotificationType.PeripheralDeviceStatus
-            )
+            is_gone = notice.type == osdp.NotificationType.PeripheralDeviceStatus and not notice.online
+            is_secure = self.is_secure and not is_gone
         if is_secure != self.is_secure:
             self.is_secure, self.changed_at = is_secure, monotonic()
 

@@ -5,18 +5,19 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from sqlalchemy import select
 
+from app.addons.doors.cameras.badges import show_badge
 from app.addons.doors.doors import Doors
-from app.addons.doors.entry import DoorAnswer, Entry
-from app.addons.doors.panels.card_reads import POLL_SECONDS, QUEUED, CardReads, badges_of
+from app.addons.doors.entry import Entry
+from app.addons.doors.outcome import Attempt
+from app.addons.doors.panels.card_reads import POLL_SECONDS, QUEUED, badges_of, settle_card, take_cards
 from app.addons.doors.panels.cards import BadCard
-from app.addons.doors.panels.health import end_install, is_installing, record_health
+from app.addons.doors.panels.health import is_installing, record_health
 from app.addons.doors.panels.line import End, Line
 from app.addons.doors.panels.settings import OsdpDevice, SerialSettings, Side
-from app.addons.doors.panels.to_panel import CardRead, PanelLine
+from app.addons.doors.panels.to_panel import PanelLine
 from app.addons.doors.panels.to_readers import ReaderLine
 from app.addons.doors.settings import Door
 from app.addons.doors.tables import line_states
@@ -30,11 +31,8 @@ IDLE_SECONDS = 0.25
 
 
 class Lines:
-    """`show_badge` decides on a badge that came with no photo."""
-
-    def __init__(self, doors: Doors, entry: Entry, show_badge: Callable[[Caller, Door, str], DoorAnswer]) -> None:
-        self._doors, self._entry, self._show_badge, self._database = doors, entry, show_badge, doors.database
-        self._card_reads, self._serial = CardReads(doors.database), SerialSettings()
+    def __init__(self, doors: Doors, entry: Entry) -> None:
+        self._doors, self._entry, self._database, self._serial = doors, entry, doors.database, SerialSettings()
         self._shifts: Shifts[Line] = Shifts(doors.database)
         self._served: Mapping[int, Door] = {}
         self._courier = Loop("Passing cards to panels", self._pass_cards, 0).start()
@@ -61,10 +59,10 @@ class Lines:
                 state = states.get((door.id, side))
                 end = ends[door.id] = End(device, is_installing(state), bool(state and state.was_online))
                 if door.id in causes and line.ends.get(door.id) == end:
-                    self._store_health(door, side, state, causes[door.id])
+                    record_health(self._database, door, side, state, causes[door.id])
             line.ends = ends
 
-    def close(self) -> None:
+    def hand_back(self) -> None:
         self._shifts.hand_back()
         self._courier.stop()
 
@@ -72,15 +70,6 @@ class Lines:
         if side == "relay":
             return PanelLine(device, may_act, self._doors.set_key)
         return ReaderLine(device, may_act, self._on_card)
-
-    def _store_health(self, door: Door, side: Side, state: Any, cause: str | None) -> None:
-        if is_installing(state):
-            if cause is None:  # the device has the door's own key
-                with self._database.write() as connection:
-                    end_install(connection, door, side)
-        elif not state or state.status == "connecting" or state.cause != cause:
-            with self._database.write(durable=False) as connection:
-                record_health(connection, door, side, state, cause)
 
     def _pass_cards(self) -> float | None:
         lines = [line for line in self._shifts.running.values() if isinstance(line, PanelLine)]
@@ -90,11 +79,11 @@ class Lines:
         QUEUED.clear()
         line_of = {door_id: line for line in lines for door_id in line.ends}
         with waiting(PROMPT):
-            for row in self._card_reads.take(line_of):
-                line_of[row.door_id].waiting.append((row.door_id, CardRead(row.id, row.bits, row.deadline)))
+            for card in take_cards(self._database, line_of):
+                line_of[card.door_id].waiting.append(card)
             for line in lines:
                 while line.settled:
-                    self._card_reads.settle(*line.settled.popleft())
+                    settle_card(self._database, *line.settled.popleft())
         return None
 
     def _on_card(self, line: ReaderLine, door_id: int, bits: str) -> None:
@@ -110,9 +99,9 @@ class Lines:
 
     def _opens(self, caller: Caller, door: Door, bits: str) -> bool:
         try:
-            answer = self._show_badge(caller, door, self._badge(door, bits))
+            answer = show_badge(self._entry, Attempt(caller, door, self._badge(door, bits)))
         except BadCard as error:
-            self._entry.refuse_card(door, error.cause)
+            self._entry.decide_unseen(Attempt(SERVICE, door, bad_card=error.cause))
             return False
         return answer.granted and answer.relay != "failed"
 

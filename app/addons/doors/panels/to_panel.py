@@ -2,21 +2,14 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import datetime
 from functools import partial
 from time import monotonic
 
 import osdp
 from osdp import commands, events
 
-from app.addons.doors.panels.line import (
-    FRESH_SECONDS,
-    Buffer,
-    End,
-    Line,
-    Link,
-)
+from app.addons.doors.panels.card_reads import CardRead
+from app.addons.doors.panels.line import FRESH_SECONDS, Buffer, End, Line, Link
 from app.addons.doors.panels.settings import OsdpDevice
 from app.clock import now
 from app.errors import FacegateError
@@ -27,14 +20,6 @@ _CAPABILITIES = [
     (osdp.Capability.LEDControl, 1, 1),
     (osdp.Capability.AudibleControl, 1, 1),
 ]
-
-
-@dataclass
-class CardRead:
-    id: int
-    bits: str
-    deadline: datetime
-    is_sent: bool = False
 
 
 class _Peripheral(osdp.PeripheralDevice):
@@ -50,10 +35,10 @@ class _Emulation(Link):
     _is_lax: bool  # the library was started in install mode
     _last_reply: bytes
 
-    def __init__(self, end: End, settle: Callable[[int, str | None], object], store: Callable[..., None]) -> None:
+    def __init__(self, end: End, settled: deque[tuple[int, str | None]], store: Callable[..., None]) -> None:
         super().__init__(end, monotonic())
         self.cards: deque[CardRead] = deque()
-        self._settle, self._store = settle, store
+        self._settled, self._store = settled, store
         self._asked = end  # it lags behind `end` just after the panel has set a key
         self._buffer = Buffer()
         self._start()
@@ -95,9 +80,8 @@ class _Emulation(Link):
             if self.cards[0].is_sent:  # it may be stuck on the way, and the library would repeat it when asked
                 self._restart()
                 raise Failure("dropped")
-            self._finish(
-                "not_polled" if self.is_secure or monotonic() - self.heard_at > FRESH_SECONDS else "not_secure"
-            )
+            is_polled_plainly = not self.is_secure and monotonic() - self.heard_at <= FRESH_SECONDS
+            self._finish("not_secure" if is_polled_plainly else "not_polled")
         is_ready = self.is_secure and monotonic() - self.heard_at < FRESH_SECONDS
         if self._is_offered and not is_ready:
             self._withdraw()
@@ -110,7 +94,7 @@ class _Emulation(Link):
 
     def _finish(self, cause: str | None) -> None:
         self._withdraw()
-        self._settle(self.cards.popleft().id, cause)
+        self._settled.append((self.cards.popleft().id, cause))
 
     def _withdraw(self) -> None:
         self._library.flush_events()
@@ -156,13 +140,13 @@ class _Emulation(Link):
 
 
 class PanelLine(Line):
-    """Facegate is a reader on it. Cards go into `waiting` with their door's id, and come out of `settled`."""
+    """Facegate is a reader on it. Cards go into `waiting`, and come out of `settled`."""
 
     def __init__(
         self, device: OsdpDevice, may_act: Callable[[], bool], store_key: Callable[[int, OsdpDevice, str], None]
     ) -> None:
         super().__init__(device, may_act)
-        self.waiting: deque[tuple[int, CardRead]] = deque()
+        self.waiting: deque[CardRead] = deque()
         self.settled: deque[tuple[int, str | None]] = deque()  # a card's id, and why the panel did not get it
         self._store_key = store_key
         self._readers: dict[int, _Emulation] = {}
@@ -187,15 +171,12 @@ class PanelLine(Line):
             self._readers.pop(door_id).release()
         for door_id, end in ends.items():
             if door_id not in self._readers:
-                self._readers[door_id] = _Emulation(end, self._settle, partial(self._store_key, door_id))
+                self._readers[door_id] = _Emulation(end, self.settled, partial(self._store_key, door_id))
             self._readers[door_id].follow(end)
         self._links = dict(self._readers)
         while self.waiting:
-            door_id, card = self.waiting.popleft()
-            if door_id in self._readers:
-                self._readers[door_id].cards.append(card)
+            card = self.waiting.popleft()
+            if reader := self._readers.get(card.door_id):
+                reader.cards.append(card)
             else:
-                self._settle(card.id, "line_offline")
-
-    def _settle(self, card_id: int, cause: str | None) -> None:
-        self.settled.append((card_id, cause))
+                self.settled.append((card.id, "line_offline"))

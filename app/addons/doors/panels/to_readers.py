@@ -8,15 +8,7 @@ from time import monotonic
 import osdp
 from osdp import commands, events
 
-from app.addons.doors.panels.line import (
-    FRESH_SECONDS,
-    HANDSHAKE_SECONDS,
-    NEVER,
-    SETTLE_SECONDS,
-    Buffer,
-    Line,
-    Link,
-)
+from app.addons.doors.panels.line import FRESH_SECONDS, HANDSHAKE_SECONDS, NEVER, SETTLE_SECONDS, Buffer, Line, Link
 from app.addons.doors.panels.settings import OsdpDevice
 
 
@@ -92,9 +84,8 @@ class ReaderLine(Line):
 
     def _follow(self) -> _Controller | None:
         ends = self.ends
-        if (
-            wanted := {door_id: (end.device.end, end.installing) for door_id, end in ends.items()}
-        ) != self._started_with:
+        wanted = {door_id: (end.device.end, end.installing) for door_id, end in ends.items()}
+        if wanted != self._started_with:
             self._release()
             steady_at = {door_id: reader.steady_at for door_id, reader in self._readers.items()}
             self._links = self._readers = {

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from app.addons.doors.cameras.approaches import FRESH_SECONDS, MAX_LOOKS, Approaches
 from app.addons.doors.cameras.badges import BadgeRequest
-from app.addons.doors.entry import DoorAnswer
+from app.addons.doors.outcome import DoorAnswer
 from app.services.common.callers import SERVICE
 from app.vision.imaging.geometry import Detection
 from app.vision.imaging.picture import Picture

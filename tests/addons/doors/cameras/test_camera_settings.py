@@ -1,9 +1,11 @@
-import subprocess
+import re
 import sys
+from pathlib import Path
 
 import pytest
 from pydantic import ValidationError
 
+import app
 from app.addons.doors.settings import Camera
 from app.errors import Invalid
 
@@ -58,7 +60,9 @@ def test_a_mask_holds_for_a_new_path_but_not_for_a_new_device():
     stored = Camera(url=URL)
 
     def edited(old, new):
-        return Camera(url=stored.masked().url.replace(old, new)).with_secrets_of(stored).url
+        camera = Camera(url=stored.masked().url.replace(old, new)).with_secrets_of(stored)
+        camera.check()
+        return camera.url
 
     assert edited("live", "sub") == URL.replace("live", "sub")
     for change in [("127.0.0.1", "127.0.0.2"), ("127.0.0.1", "127.0.0.1:81"), ("rtsp", "http"), ("token", "key")]:
@@ -74,9 +78,10 @@ def test_without_pyav_a_camera_is_refused_with_the_command(monkeypatch):
         Camera(url=URL).check()
 
 
-def test_the_service_does_not_import_pyav():
-    code = "import sys; sys.modules['av'] = None; import app.addons.doors.watching"
-    subprocess.run([sys.executable, "-c", code], check=True)
+def test_no_module_needs_pyav_to_be_imported():
+    sources = {path.name: path.read_text() for path in Path(app.__file__).parent.rglob("*.py")}
+    assert "frames.py" in sources
+    assert [name for name, text in sources.items() if re.search(r"^(import|from) av\b", text, re.MULTILINE)] == []
 
 
 def test_a_fingerprint_on_an_address_without_tls_is_refused():

@@ -8,11 +8,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from app.addons.doors.cameras.frames import Frame, MotionGate
+from app.addons.doors.cameras.frames import CODEC_NOISE, Frame, FrameClock, _Converter
 from app.addons.doors.cameras.http import split_jpegs
+from app.addons.doors.cameras.reader import MotionGate
 from app.addons.doors.cameras.rtsp import _split
 from app.addons.doors.cameras.tracking import Stirring
-from app.addons.doors.cameras.video import CODEC_NOISE, FrameClock, _Converter
 from app.services.common.outgoing import Failure
 from app.vision.face import Face
 from app.vision.imaging.geometry import Detection

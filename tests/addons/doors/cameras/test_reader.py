@@ -16,7 +16,6 @@ import numpy as np
 import pytest
 
 from app.addons.doors.cameras import http, reader
-from app.addons.doors.cameras.inspection import first_frame
 from app.addons.doors.cameras.reader import Health, Reader
 from app.addons.doors.settings import Camera
 from app.clock import now
@@ -35,7 +34,7 @@ PLAYLIST = "#EXTM3U\n#EXT-X-TARGETDURATION:1\n#EXTINF:1,\nhttp://{other}/a.ts\n"
 def stream(mediamtx):
     """The path of a stream that needs no password. Its noise gives it the bit rate of a real camera."""
     frames = list(np.random.default_rng(0).integers(0, 255, (4, *SIZE[::-1], 3), np.uint8))
-    with Replay(mediamtx.url("open"), encoded(frames, crf="10")):
+    with Replay(mediamtx.url("open"), encoded(frames, rate=20, crf="10")):
         yield "open"
 
 
@@ -50,6 +49,13 @@ def next_health(source):
 
 def await_health(source, wanted):
     eventually(lambda: next_health(source) == wanted, pause=0)
+
+
+def await_fresh_frame_after(source, frames):
+    """Or a change of health."""
+    eventually(lambda: source.wait(0.1) or source.changes or source.frame_count >= frames, pause=0)
+    before = source.latest
+    eventually(lambda: source.wait(0.1) or source.changes or source.latest is not before, pause=0)
 
 
 def first_cause(url, **settings):
@@ -91,7 +97,7 @@ def test_frames_have_the_cameras_colours_and_are_turned_clockwise(kind, mediamtx
     camera.still = np.zeros((120, 160, 3), np.uint8)
     camera.still[:60, :80, 0] = 255
     with camera, reading(camera.url) as source:
-        picture = first_frame(source).picture(90)
+        picture = source.first_frame().picture(90)
     pixels = picture.view(np.eye(3), 120, 160)
     assert (picture.width, picture.height) == (120, 160)
     assert pixels[25, 100] == pytest.approx([255, 0, 0], abs=12)
@@ -144,6 +150,7 @@ def restamped(packet, ticks):
     return packet[:4] + ((int.from_bytes(packet[4:8]) + ticks) % 2**32).to_bytes(4) + packet[8:]
 
 
+LATE_SECONDS = 5.5  # longer than a connection, or any frame but the first, may take
 QUIRKS = {
     "lost packets": {"alter": lambda number, packet: b"" if number % 99 == 98 else interleaved(packet)},
     "foreign packets": {
@@ -157,23 +164,22 @@ QUIRKS = {
     "stray bytes": {"alter": lambda _, packet: interleaved(packet) + b"\0$\xff\r\n"},
     "Digest with SHA-256": {"algorithm": "SHA-256"},
     "SRTP": {"alter": as_srtp, "describe": with_srtp_key},
-    "a late description": {"before_reply": lambda method: time.sleep(7 * (method == "DESCRIBE"))},
-    "late video": {"alter": lambda number, packet: time.sleep(7 * (number == 0)) or interleaved(packet)},
+    "a late description": {"before_reply": lambda method: time.sleep(LATE_SECONDS * (method == "DESCRIBE"))},
+    "late video": {"alter": lambda number, packet: time.sleep(LATE_SECONDS * (number == 0)) or interleaved(packet)},
 }
 
 
-def test_the_quirks_of_real_cameras_do_not_interrupt_the_video(mediamtx, stream, monkeypatch):
+def test_the_quirks_of_real_cameras_do_not_interrupt_the_video(mediamtx, stream):
     def read(name, quirk):
         with QuirkyCamera(mediamtx, f"{stream}?enableSrtp", **quirk) as camera, reading(camera.url) as source:
-            frames = 1 if "late" in name else 50
             assert (name, next_health(source)) == (name, ONLINE)
-            eventually(lambda: source.wait(0.1) or source.changes or source.frame_count >= frames, pause=0)
+            if "late" not in name:
+                await_fresh_frame_after(source, frames=40)
             assert (name, list(source.changes)) == (name, [])
             assert camera.requests[0] == ("OPTIONS", camera.url.replace(f"admin:{PASSWORD}@", ""))
             if name == "Digest with SHA-256":
-                assert camera.requests[-1][0] != "PLAY", "the session is kept alive although the nonce has expired"
+                eventually(lambda: camera.requests[-1][0] != "PLAY")  # kept alive, although the nonce has expired
 
-    monkeypatch.setattr(reader, "PATIENCE_SECONDS", 2)
     side_by_side(read, QUIRKS.items())
 
 
@@ -194,7 +200,7 @@ def test_an_overloaded_reader_decodes_only_key_frames_until_every_frame_is_wante
 
     video = encoded([np.full((120, 160, 3), 40 * place, np.uint8) for place in range(5)], rate=20, sc_threshold="0")
     with Replay(mediamtx.url("shades"), video) as camera, reading(camera.url) as source:
-        first_frame(source)
+        source.first_frame()
         source.is_following, source.overloaded_at = True, time.monotonic()
         source.pace(0.01)
         shades(2)

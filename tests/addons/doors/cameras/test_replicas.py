@@ -4,9 +4,10 @@ import json
 import signal
 from contextlib import ExitStack
 
+import psycopg
 import pytest
 
-from tests.addons.doors.cameras.watched import enrol, frames_of, watched_doors
+from tests.addons.doors.cameras.watched import BRISK, enrol, frames_of, watched_doors
 from tests.brokers import Listener, Mosquitto
 from tests.cameras import HttpCamera
 from tests.postgres import Cluster
@@ -14,7 +15,11 @@ from tests.servers import Server, eventually, expect
 from tests.shared_data import shared
 
 GRANTED = None
-SHORT_LEASE = {"LEASE": 5, "RENEW": 0.5, "MARGIN": 1}
+SHORT_LEASE = {
+    "app.services.work.duties.LEASE_SECONDS": 4,
+    "app.services.work.duties.RENEW_SECONDS": 0.2,
+    "app.services.work.duties.MARGIN_SECONDS": 0.5,
+}
 
 
 @pytest.fixture
@@ -26,7 +31,7 @@ def cluster():
 def test_one_replica_serves_a_door_at_a_time_and_none_without_the_database(cluster, tmp_path):
     broker = Mosquitto(tmp_path)
     settings = {"database_url": cluster.new_database(), "weights_dir": shared("weights"), "mqtt_url": broker.url}
-    settings["constants"] = {f"app.services.work.duties.{name}_SECONDS": value for name, value in SHORT_LEASE.items()}
+    settings["constants"] = BRISK | SHORT_LEASE
     with (
         broker,
         Listener(broker) as listener,
@@ -70,6 +75,8 @@ def test_one_replica_serves_a_door_at_a_time_and_none_without_the_database(clust
             eventually(lambda: listener.payloads("facegate/status")[-1] == "online")
 
             second.kill()
+            with psycopg.connect(settings["database_url"]) as database:  # spares the wait for a second lease's end
+                database.execute("UPDATE duties SET until = now()")
             door.site = first.site(cropped=False)
             assert door.visit(frames_of("ann")) == [("ann", GRANTED)]
             door.await_openings(4)

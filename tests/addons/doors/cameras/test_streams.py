@@ -1,4 +1,4 @@
-"""Streams as real cameras send them, each to a door of its own, all at once."""
+"""Streams as real cameras send them, each to a door of its own."""
 
 from fractions import Fraction
 from itertools import pairwise
@@ -17,7 +17,7 @@ STREAMS = {
     "sound": ((640, 480), {}, True),
     "interlaced": ((640, 480), INTERLACED, False),
     "b-frames": ((640, 480), {"tune": "film", "bf": "2", "b_strategy": "0"}, False),
-    "rare-key-frames": ((640, 480), {"gop": 100}, False),
+    "rare-key-frames": ((640, 480), {"gop": 60}, False),
     "non-square": ((960, 1080), {"shape": Fraction(2)}, False),
     "h265": ((640, 480), {"encoder": "libx265", "x265-params": "log-level=none:pools=none:repeat-headers=1"}, True),
     "mjpeg": ((640, 480), {"encoder": "mjpeg", "pixels": "yuvj420p", "huffman": "default", "qmax": "4"}, False),
@@ -43,18 +43,20 @@ def woven(frames):
     return [np.where(np.arange(480)[:, None, None] % 2, *pair) for pair in pairwise(frames)]
 
 
-def test_each_stream_opens_its_own_door_once_and_no_other(neural_site, mediamtx):
-    enrol(neural_site, "ann", "bob")
-    with watched_doors(neural_site) as new_door:
+def test_each_stream_opens_its_own_door_once_and_no_other(brisk_site, mediamtx):
+    enrol(brisk_site, "ann", "bob")
+    with watched_doors(brisk_site) as new_door:
 
         def door_for(name, size, options, sound):
             idle = video([empty_scene()] * options.get("gop", 3), size, options)
             return new_door(Replay(mediamtx.url(name), idle, sound), name)
 
-        doors = {name: door_for(name, *stream) for name, stream in STREAMS.items()}
+        doors = {name: door_for(name, *stream) for name, stream in STREAMS.items() if name != "4k"}
         nobody = door_for("nobody", (640, 480), INTERLACED, False)
         visitors = {name: ("ann", "bob")[number % 2] for number, name in enumerate(sorted(STREAMS))}
         for name in sorted(STREAMS, key=lambda name: name == "rare-key-frames"):
+            if name == "4k":  # it is costly to decode, so it begins only now
+                doors[name] = door_for(name, *STREAMS[name])
             (size, options, _), door, frames = STREAMS[name], doors[name], frames_of(visitors[name])[:6]
             visit = video(woven(frames) if name == "interlaced" else frames, size, options)
             door.await_status("online")

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from app.addons.doors.cameras.watch import Turns
-from tests.addons.doors.cameras.watched import enrol, frames_of, photograph, watched_doors
+from tests.addons.doors.cameras.watched import BRISK, enrol, frames_of, photograph, watched_doors
 from tests.cameras import HttpCamera, RtspCamera, clip, empty_scene, jpeg, swaying
 from tests.devices import PASSWORD, Relay
 from tests.servers import eventually, expect
@@ -20,11 +20,11 @@ GRANTED = None
 
 
 @pytest.fixture
-def site(neural_site):
-    enrol(neural_site, "ann", "bob")
-    neural_site.edit("ann", badge="007", groups=["staff"])
-    neural_site.edit("bob", badge="008", groups=["cleaners"])
-    return neural_site
+def site(brisk_site):
+    enrol(brisk_site, "ann", "bob")
+    brisk_site.edit("ann", badge="007", groups=["staff"])
+    brisk_site.edit("bob", badge="008", groups=["cleaners"])
+    return brisk_site
 
 
 @pytest.fixture
@@ -57,20 +57,22 @@ def test_an_enrolled_person_opens_once_and_nobody_else_does(site, new_door, rtsp
     assert site.items("/v1/events", type="recognition") == []
 
 
-def test_of_three_people_who_walk_up_the_two_strangers_are_tailgating(site, new_door, rtsp):
+def test_of_three_people_who_walk_up_the_two_strangers_are_tailgating(neural_site, mediamtx):
+    """With the real pauses between looks, which let them come nearer."""
     walk = clip("groups/three-walk-up.gif")
-    site.enrol("middle", jpeg(walk[-1][:, 170:310]), force=True)
-    camera = rtsp()
+    neural_site.enrol("middle", jpeg(walk[-1][:, 170:310]), force=True)
+    camera = RtspCamera(mediamtx, neural_site.gallery)
     camera.still = empty_scene(480, 270)
-    door = new_door(camera, liveness="observe")  # a GIF's few colours fail the check
-    door.await_status("online")
-    camera.play(walk)
-    camera.linger(walk[-5:])
-    eventually(lambda: len(door.events(type="door.tailgating")) >= 2, pause=0.1)
-    [grant] = door.events(type="door.granted")
-    assert [each["details"]["event_id"] for each in door.events(type="door.tailgating")] == [grant["id"]] * 2
-    assert sorted(door.approaches(), key=str) == [("middle", GRANTED), (None, "unknown"), (None, "unknown")]
-    door.await_openings(1)
+    with watched_doors(neural_site) as new_door:
+        door = new_door(camera, liveness="observe")  # a GIF's few colours fail the check
+        door.await_status("online")
+        camera.play(walk)
+        camera.linger(walk[-5:])
+        eventually(lambda: len(door.events(type="door.tailgating")) >= 2, pause=0.1)
+        [grant] = door.events(type="door.granted")
+        assert [each["details"]["event_id"] for each in door.events(type="door.tailgating")] == [grant["id"]] * 2
+        assert sorted(door.approaches(), key=str) == [("middle", GRANTED), (None, "unknown"), (None, "unknown")]
+        door.await_openings(1)
 
 
 def test_only_a_large_enough_face_in_the_zone_counts_and_the_preview_shows_which(site, new_door):
@@ -203,7 +205,7 @@ def test_what_is_no_face_raises_no_alert(site, new_door):
 
 
 def test_no_camera_is_contacted_on_standby(own_server):
-    with own_server() as server, watched_doors(site := server.site()) as new_door:
+    with own_server(constants=BRISK) as server, watched_doors(site := server.site()) as new_door:
         door = new_door(camera := HttpCamera(), liveness="off")
         door.await_status("online")
         with sqlite3.connect(next(server.folder.rglob("facegate.db"))) as database:
@@ -216,8 +218,21 @@ def test_no_camera_is_contacted_on_standby(own_server):
         eventually(lambda: camera.viewers == 1)
 
 
+def test_a_restore_does_not_bring_back_a_cameras_old_health(own_server, tmp_path):
+    with own_server(constants=BRISK) as server, watched_doors(server.site()) as new_door:
+        camera = HttpCamera()
+        camera.fault = "redirect"
+        door = new_door(camera, liveness="off")
+        door.await_status("offline")
+        assert server.command("backup", tmp_path / "site.backup").returncode == 0
+        camera.fault = None
+        door.await_status("online")
+        assert server.command("restore", tmp_path / "site.backup", "--replace").returncode == 0
+        door.await_status("online")
+
+
 def test_a_server_that_keeps_frames_waiting_says_that_it_is_overloaded(own_server):
-    impatient = {"app.addons.doors.cameras.watch.OVERLOAD_SECONDS": 0}
+    impatient = BRISK | {"app.addons.doors.cameras.watch.OVERLOAD_SECONDS": 0}
     with own_server(constants=impatient) as server, watched_doors(site := server.site()) as new_door:
         door = new_door(HttpCamera(), liveness="off")
         [warning] = eventually(lambda: door.health["warnings"], pause=0.1)
