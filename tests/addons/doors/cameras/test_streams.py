@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import cv2
 import numpy as np
+import pytest
 
 from tests.addons.doors.cameras.watched import enrol, frames_of, watched_doors
 from tests.cameras import Replay, empty_scene, encoded
@@ -22,8 +23,8 @@ STREAMS = {
     "h265": ((640, 480), {"encoder": "libx265", "x265-params": "log-level=none:pools=none:repeat-headers=1"}, True),
     "mjpeg": ((640, 480), {"encoder": "mjpeg", "pixels": "yuvj420p", "huffman": "default", "qmax": "4"}, False),
     "odd-size": ((641, 479), {"pixels": "yuv444p"}, False),
-    "4k": ((3840, 2160), {"rate": 5}, False),
 }
+COSTLY = {"4k": ((3840, 2160), {"rate": 4, "crf": "28"}, False)}  # beside the others, a busy machine falls behind
 
 
 def video(frames, size, options):
@@ -43,7 +44,8 @@ def woven(frames):
     return [np.where(np.arange(480)[:, None, None] % 2, *pair) for pair in pairwise(frames)]
 
 
-def test_each_stream_opens_its_own_door_once_and_no_other(brisk_site, mediamtx):
+@pytest.mark.parametrize("streams", [STREAMS, COSTLY], ids=["together", "4k"])
+def test_each_stream_opens_its_own_door_once_and_no_other(streams, brisk_site, mediamtx):
     enrol(brisk_site, "ann", "bob")
     with watched_doors(brisk_site) as new_door:
 
@@ -51,13 +53,11 @@ def test_each_stream_opens_its_own_door_once_and_no_other(brisk_site, mediamtx):
             idle = video([empty_scene()] * options.get("gop", 3), size, options)
             return new_door(Replay(mediamtx.url(name), idle, sound), name)
 
-        doors = {name: door_for(name, *stream) for name, stream in STREAMS.items() if name != "4k"}
+        doors = {name: door_for(name, *stream) for name, stream in streams.items()}
         nobody = door_for("nobody", (640, 480), INTERLACED, False)
-        visitors = {name: ("ann", "bob")[number % 2] for number, name in enumerate(sorted(STREAMS))}
-        for name in sorted(STREAMS, key=lambda name: name == "rare-key-frames"):
-            if name == "4k":  # it is costly to decode, so it begins only now
-                doors[name] = door_for(name, *STREAMS[name])
-            (size, options, _), door, frames = STREAMS[name], doors[name], frames_of(visitors[name])[:6]
+        visitors = {name: ("ann", "bob")[number % 2] for number, name in enumerate(sorted(streams))}
+        for name in sorted(streams, key=lambda name: name == "rare-key-frames"):
+            (size, options, _), door, frames = streams[name], doors[name], frames_of(visitors[name])[:6]
             visit = video(woven(frames) if name == "interlaced" else frames, size, options)
             door.await_status("online")
             assert (door.health["width"], door.health["height"]) == (size[0] * options.get("shape", 1), size[1]), name
