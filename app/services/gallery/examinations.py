@@ -12,10 +12,10 @@ from sqlalchemy import Connection, delete, exists, func, insert, select
 
 from app.clock import now
 from app.errors import NotFound
-from app.recognition.decision import Vectors, centred, each_against_the_rest
+from app.recognition.decision import each_against_the_rest
 from app.services.common.callers import Caller
 from app.services.common.fields import Record
-from app.services.gallery.risks import EXHAUSTIVE_LIMIT, Kind, Risk, Rows, close_pairs, crowds, neighbours_of
+from app.services.gallery.risks import EXHAUSTIVE_LIMIT, Kind, Risk, close_pairs, crowds, neighbours_of
 from app.services.search.cache import Cache, View
 from app.services.state.gallery import Gallery, find_gallery, lock_gallery
 from app.services.state.templates import has_face
@@ -24,11 +24,10 @@ from app.services.work.leases import Lease
 from app.storage.cipher import Cipher
 from app.storage.codec import unpack_vectors
 from app.storage.database import Database
-from app.storage.tables import events, extractions, findings, jobs, photos, subjects, templates
+from app.storage.tables import events, extractions, findings, jobs, photos, subjects
 
 MAX_OF_A_KIND = 200
 MAX_OF_A_CROWD = 50
-BATCH = 10_000
 VISITS_WITHIN = timedelta(days=30)
 LEAST_VISITS = 3  # refused or narrow ones, before a person is listed
 REFUSED_SHARE = 0.2
@@ -125,14 +124,13 @@ def _findings(connection: Connection, gallery: Gallery) -> list[Finding]:
 
 def examine(lease: Lease, cache: Cache) -> None:
     """Replace the stored findings of the leased job's gallery. The job's result counts them, and names nobody."""
-    cipher = lease.database.cipher
     lease.report(0, "Reading the gallery")
     with lease.database.read() as connection:
         view = cache.view(connection, lease.job().gallery)
         last_event = connection.scalar(select(func.max(events.c.id)))
-        subject_ids, vectors = _templates(connection, cipher, view)
-        risks = [*_unlike_photos(connection, cipher, view), *_without_face(connection, view.gallery)]
+        risks = [*_unlike_photos(connection, lease.database.cipher, view), *_without_face(connection, view.gallery)]
         risks += _struggling(connection, view)
+    subject_ids, vectors = view.index.everyone()
     if len(subject_ids):
         neighbours = neighbours_of(vectors, lambda done: lease.report(done, "Comparing people"))
         risks += close_pairs(subject_ids, neighbours, view.index.strangers(), view.threshold)
@@ -147,17 +145,6 @@ def examine(lease: Lease, cache: Cache) -> None:
             "counts": Counter(risk.kind for risk in risks),
         }
         lease.succeed(connection, result)
-
-
-def _templates(connection: Connection, cipher: Cipher, view: View) -> tuple[Rows, Vectors]:
-    """Everyone's subject id and centred template."""
-    theirs = select(templates.c.subject_id, templates.c.vector).where(templates.c.vector.is_not(None))
-    theirs = theirs.filter_by(gallery_id=view.gallery.id, pipeline=view.pipeline).order_by(templates.c.subject_id)
-    subject_ids, vectors = [], [np.zeros((0, len(view.index.prior.centre)), np.float32)]
-    for rows in connection.execute(theirs).partitions(BATCH):
-        subject_ids += [row.subject_id for row in rows]
-        vectors.append(centred(unpack_vectors(cipher, (row.vector for row in rows)), view.index.prior))
-    return np.array(subject_ids, np.int64), np.concatenate(vectors)
 
 
 def _unlike_photos(connection: Connection, cipher: Cipher, view: View) -> list[Risk]:
