@@ -10,6 +10,10 @@ from datetime import UTC, datetime, tzinfo
 from itertools import islice
 
 HEADER_WITHIN_LINES = 20  # a title may come first
+BOM = "\ufeff"  # begins a file, since Excel needs it to read UTF-8
+
+# A spreadsheet whose list separator is the semicolon begins a cell after each one, ignoring our quotes.
+_RISKY_CELL_START = re.compile(r"^(?=[\W\d_])|(?<=;)(?=[\s\"]*[=+@-])")
 
 
 class BadCsv(ValueError):
@@ -41,12 +45,6 @@ def csv_lines(data: bytes, score: Callable[[list[str]], tuple[int, ...]]) -> Ite
         yield from split_at(max(",;\t|", key=best_score))
     except csv.Error as error:
         raise BadCsv(f"it is not valid CSV ({error}). Look for a stray quotation mark") from None
-
-
-BOM = "\ufeff"  # begins a file, since Excel needs it to read UTF-8
-
-# A spreadsheet whose list separator is the semicolon begins a cell after each one, ignoring our quotes.
-_RISKY_CELL_START = re.compile(r"^(?=[\W\d_])|(?<=;)(?=[\s\"]*[=+@-])")
 
 
 def csv_text(rows: Iterable[Iterable[object]], zone: tzinfo = UTC) -> str:

@@ -1,9 +1,8 @@
 """`facegate import`: enrol everyone in a folder, a zip or a roster."""
 
 from collections.abc import Iterator
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 from pydantic import ValidationError
@@ -29,11 +28,6 @@ from app.terminal import (
     say_columns,
     say_json,
 )
-
-
-class HiddenRows(StrEnum):
-    include = "include"
-    skip = "skip"
 
 
 def _for_rosters(help_text: str, *names: str, **settings: Any) -> Any:
@@ -67,7 +61,9 @@ def import_people(
         list[str] | None, _for_rosters('What a column holds: "Last Day=valid_until".', "--map", metavar="COLUMN=FIELD")
     ] = None,
     ignore: Annotated[list[str] | None, _for_rosters("A column to leave out.", metavar="COLUMN")] = None,
-    hidden_rows: Annotated[HiddenRows | None, _for_rosters("What to do with hidden or struck-out rows.")] = None,
+    hidden_rows: Annotated[
+        Literal["include", "skip"] | None, _for_rosters("What to do with hidden or struck-out rows.")
+    ] = None,
     timezone: Annotated[
         str | None, _for_rosters("Of the dates, such as Europe/Berlin. Default: the doors', or this machine's.")
     ] = None,

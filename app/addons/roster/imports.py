@@ -2,7 +2,7 @@
 
 import io
 import threading
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -18,6 +18,7 @@ from app.addons.roster.shapes import (
     ImportPreview,
     Listed,
     Notice,
+    PersonPreview,
     PlaceInZip,
     PlanOptions,
     RosterPhoto,
@@ -53,24 +54,21 @@ class Imports:
             people, stops = read_people(table, options, zone)
             planned = self._run(caller, [person.details for person in people], options, stops)
             unmatched = _share_out(planned, people, photos, as_written=options.photo_cells).unmatched
-            warnings = table.warnings + (doubts if table.fields.intersection(DATED) else []) + planned.warnings
+            warnings = table.warnings + (doubts if table.fields.intersection(DATED) else [])
             about_file = {"sheet": table.sheet, "sheets": table.sheets, "columns": table.columns, "timezone": zone}
             return _preview(planned, warnings, unmatched_photos=unmatched, **about_file)
 
     def of_people(self, caller: Caller, people: Sequence[Details], options: PlanOptions) -> ImportPreview:
         """Write the records of `people`."""
         with self._alone():
-            planned = self._run(caller, people, options, list(_repeats(people)))
-            return _preview(planned, planned.warnings)
+            return _preview(self._run(caller, people, options, list(_repeats(people))))
 
     def _run(self, caller: Caller, people: Sequence[Details], options: PlanOptions, stops: list[Notice]) -> Plan:
         if options.sync or options.adopt:
             caller.require("admin", "`sync`" if options.sync else "`adopt`")
         with self._database.read() as connection:
             rules = Rules(caller, find_gallery(connection, caller.gallery_for(options.gallery)), options, now())
-            planned = (
-                Plan(rules, [], [], stops, []) if stops else plan(connection, self._database.cipher, rules, people)
-            )
+            planned = Plan(rules, stops) if stops else plan(connection, self._database.cipher, rules, people)
         if options.previewed not in (None, planned.digest):
             detail = "Nothing was imported: the gallery or the roster has changed since the preview. Preview it again."
             raise Conflict("preview_outdated", detail)
@@ -103,17 +101,12 @@ class Imports:
 
 def photos_in_zip(data: bytes) -> dict[str, RosterPhoto]:
     """A zip's files by path, each with its place. `data` need only be the end of the zip, which has the index."""
-    return {
-        path: RosterPhoto(
-            file=path,
-            in_zip=PlaceInZip(
-                from_end=len(data) - member.header_offset,
-                size=member.compress_size,
-                deflated=bool(member.compress_type),
-            ),
-        )
-        for path, member in files_in(open_zip(io.BytesIO(data))).items()
-    }
+    photos = {}
+    for path, member in files_in(open_zip(io.BytesIO(data))).items():
+        from_end = len(data) - member.header_offset
+        place = PlaceInZip(from_end=from_end, size=member.compress_size, deflated=bool(member.compress_type))
+        photos[path] = RosterPhoto(file=path, in_zip=place)
+    return photos
 
 
 def _share_out(
@@ -125,12 +118,9 @@ def _share_out(
         photos = {cell: RosterPhoto(file=cell) for person in people for cell in person.photos}
     else:
         joined = join_photos(people, photos) if photos is not None and people else Joined()
-    missing = defaultdict(list)
-    for external_id, cell in joined.missing:
-        missing[external_id].append(cell)
     for person, step in zip(people, planned.steps, strict=False):
         step.photos = [photos[path] for path in joined.photos.get(person.details.id, ())] if photos else []
-        step.missing_photos = missing.get(person.details.id, [])
+        step.missing_photos = joined.missing.get(person.details.id, [])
         for cell in step.missing_photos:
             step.warn("photo_not_found", photo_not_found(cell))
         if photos and step.action == "create" and step.takes_photos and not (step.photos or step.missing_photos):
@@ -138,7 +128,7 @@ def _share_out(
     return joined
 
 
-def _preview(planned: Plan, warnings: list[Notice], **about_file: Any) -> ImportPreview:
+def _preview(planned: Plan, warnings: Sequence[Notice] = (), **about_file: Any) -> ImportPreview:
     notable = (
         step for step in planned.steps if step.action != "unchanged" or step.warnings or step.refusal or step.photos
     )
@@ -147,9 +137,9 @@ def _preview(planned: Plan, warnings: list[Notice], **about_file: Any) -> Import
         dry_run=planned.rules.options.dry_run,
         plan=planned.digest,
         stops=planned.stops,
-        warnings=warnings,
+        warnings=[*warnings, *planned.warnings],
         counts=planned.counts(),
-        people=[step.preview() for step in notable],
+        people=[PersonPreview.model_validate(step, from_attributes=True) for step in notable],
         **about_file,
     )
 

@@ -17,8 +17,8 @@ MAX_FILES = 250_000
 MAX_UNPACKED_BYTES = 20 * 2**30
 MAX_ROSTER_BYTES = 128 * 2**20
 SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")  # the second starts an empty zip
-DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError)  # what zipfile raises
 
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, ValueError)  # what zipfile raises
 _ENCRYPTED, _UTF8_NAME = 0x1, 0x800
 _SPREADSHEETS = {*ROSTER_SUFFIXES, ".xls", ".xlsb", ".ods", ".numbers"}
 
@@ -30,14 +30,13 @@ class TextLine(NamedTuple):
 
 
 def within_limits(lines: Iterable[TextLine]) -> list[TextLine]:
-    """The lines that are not blank. Raises `TooLarge` before too many are in memory."""
+    """Raises `TooLarge` before too many lines are in memory."""
     kept, cells = [], 0
     for line in lines:
-        if any(line.cells):
-            kept.append(line)
-            cells += len(line.cells)
-            if len(kept) > MAX_ROWS or cells > MAX_CELLS or any(line.cells[MAX_COLUMNS:]):
-                raise too_large()
+        kept.append(line)
+        cells += len(line.cells)
+        if len(kept) > MAX_ROWS or cells > MAX_CELLS or any(line.cells[MAX_COLUMNS:]):
+            raise too_large()
     return kept
 
 
@@ -54,7 +53,7 @@ def open_zip(stream: IO[bytes], max_unpacked_bytes: int = MAX_UNPACKED_BYTES) ->
     """Read the zip's index, and check the sizes in it. zipfile never unpacks more than a file's stated size."""
     try:
         archive = zipfile.ZipFile(stream)
-    except DAMAGE:
+    except _DAMAGE:
         raise Invalid("invalid_zip", "The file is damaged, cut short or no zip. Copy or save it again.") from None
     members = archive.infolist()
     if len(members) > MAX_FILES:
@@ -79,7 +78,7 @@ def unpacked(archive: zipfile.ZipFile, member: zipfile.ZipInfo, limit: int) -> b
     try:
         with archive.open(member) as stream:
             return stream.read(limit)
-    except DAMAGE:
+    except _DAMAGE:
         raise Invalid("invalid_zip", "The zip is damaged. Copy or save it again.") from None
 
 

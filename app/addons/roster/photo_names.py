@@ -24,7 +24,7 @@ _NUMBERED = re.compile(r"(.+?)(_\d\d?| ?\(\d\d?\))")
 @dataclass
 class Joined:
     photos: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # paths, by id
-    missing: list[tuple[str, str]] = field(default_factory=list)  # an id, and its photo cell that fits no one file
+    missing: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # cells that fit no one file
     unmatched: list[UnmatchedPhoto] = field(default_factory=list)
 
 
@@ -56,7 +56,7 @@ def join_photos(people: Sequence[Listed], paths: Iterable[str]) -> Joined:
             if found := _named_by(cell, by_ending):
                 joined.photos[person.details.id] += found
             else:
-                joined.missing.append((person.details.id, cell))
+                joined.missing[person.details.id].append(cell)
 
     settled = {path for paths in joined.photos.values() for path in paths}
     with_cells = {person.details.id for person in people if person.photos}

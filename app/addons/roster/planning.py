@@ -12,12 +12,11 @@ from functools import cached_property
 from sqlalchemy import Connection
 
 from app.addons.roster.shapes import Details, ImportCounts, Notice, some
-from app.addons.roster.steps import Rules, Step, would_widen
+from app.addons.roster.steps import Rules, Step, skipped, would_widen
 from app.errors import FacegateError, StorageFull
 from app.services.common.callers import Caller
-from app.services.people import syncing
 from app.services.people.subjects import NewSubject, SubjectChange, change_subject, insert_subject, store_fields
-from app.services.people.syncing import PAUSE_SECONDS, PEOPLE_A_TRANSACTION, store_memory
+from app.services.people.syncing import PAUSE_SECONDS, PEOPLE_A_TRANSACTION, recall, store_memory
 from app.services.state.gallery import Gallery, lock_gallery, set_gallery
 from app.services.state.subject import ALL_SUBJECTS, SubjectRow
 from app.storage import ledger
@@ -27,17 +26,20 @@ from app.storage.tables import subjects
 
 MAX_SHARE_SUSPENDED = 0.2
 STOPS_OF_A_KIND = 3
+IDS_A_STATEMENT = 1000
 
+_CHANGED_MEANWHILE = "Their record or badge was changed by someone else during the import. Run it again."
+_RENAMED = "They have another id now, which the roster must use. To add a second person, pass --reinstate."
 _AS_A_NUMBER = re.compile(r"(\d{1,3}(?:[,. ']\d{3})+|\d+)(?:[.,]00?)?")
 
 
 @dataclass(frozen=True)
 class Plan:
     rules: Rules
-    steps: list[Step]  # in the roster's order, then those whom it lacks
-    groups: list[list[Step]]  # the same steps; those of a group pass badges to each other
     stops: list[Notice]
-    warnings: list[Notice]
+    steps: Sequence[Step] = ()  # in the roster's order, then those whom it lacks
+    chains: Sequence[list[Step]] = ()  # the same steps; those of a chain pass badges to each other
+    warnings: Sequence[Notice] = ()
 
     def counts(self) -> ImportCounts:
         actions = Counter[str](step.action for step in self.steps)
@@ -69,13 +71,13 @@ def plan(connection: Connection, cipher: Cipher, rules: Rules, people: Sequence[
     erased = _erased(connection, cipher, rules, listed - rows.keys())
     renamed = ledger.former_ids(connection, cipher, rules.gallery.name, listed - rows.keys())
     gaining = [rows[each.id] for each in people if each.id in rows and would_widen(each, rows[each.id])]
-    memories = {memory.person.external_id: memory for memory in syncing.recall(connection, cipher, gaining).values()}
+    memories = {memory.person.external_id: memory for memory in recall(connection, cipher, gaining).values()}
 
     def step_for(person: Details) -> Step:
         if person.id in erased:
             return rules.for_erased(person)
-        if person.id in renamed:
-            return rules.for_renamed(person)
+        if person.id in renamed and not rules.options.reinstate:
+            return skipped(person.id, "renamed", _RENAMED)
         return rules.for_listed(person, rows.get(person.id), memories.get(person.id))
 
     steps = list(map(step_for, people))
@@ -84,7 +86,7 @@ def plan(connection: Connection, cipher: Cipher, rules: Rules, people: Sequence[
         missing = [row for row in rows.values() if row.from_roster and row.external_id not in listed]
         steps += map(rules.for_missing, missing)
         may_give_up.update(row.external_id for row in missing)
-    groups = _settle_badges(steps, {row.badge: row for row in rows.values() if row.badge}, may_give_up)
+    chains = _settle_badges(steps, {row.badge: row for row in rows.values() if row.badge}, may_give_up)
 
     given = {group.casefold(): group for step in steps for group in step.values.get("groups", ())}
     new_groups = [group for folded, group in given.items() if folded not in known_groups]
@@ -94,7 +96,7 @@ def plan(connection: Connection, cipher: Cipher, rules: Rules, people: Sequence[
         *_risks(rules, steps),
     ]
     news = Notice(code="new_groups", detail=f"Nobody is in these groups yet: {some(new_groups, 10)}.")
-    return Plan(rules, steps, groups, stops, [news] if new_groups and known_groups else [])
+    return Plan(rules, stops, steps, chains, [news] if new_groups and known_groups else [])
 
 
 def _rows_concerned(
@@ -140,9 +142,8 @@ def _similar_groups(new: Sequence[str], known: Collection[str]) -> Iterator[Noti
     """A door's rule for `staff` would not apply to `staff.`."""
     seen = {_letters_and_digits(group): group for group in ("everyone", *sorted(known))}
     for group in new:
-        if (key := _letters_and_digits(group)) and (
-            other := seen.setdefault(key, group)
-        ).casefold() != group.casefold():
+        other = seen.setdefault(key := _letters_and_digits(group), group)
+        if key and other.casefold() != group.casefold():
             advice = "Spell them alike. If they are two groups, first give each to one person by hand"
             yield Notice(code="similar_group", detail=f'the groups "{group}" and "{other}" look alike. {advice}')
 
@@ -175,7 +176,7 @@ def _letters_and_digits(text: str) -> str:
 def _settle_badges(
     steps: Sequence[Step], holders: Mapping[str, SubjectRow], may_give_up: Collection[str]
 ) -> list[list[Step]]:
-    """Refuse each badge that someone else keeps, and return `steps` in groups that must be written together.
+    """Refuse each badge that someone else keeps, and return `steps` in chains that must be written together.
 
     `holders` are today's, by badge. A holder gives a badge up on getting another, or if their id is in `may_give_up`.
     """
@@ -189,7 +190,9 @@ def _settle_badges(
     kept = list(filter(is_kept, takers))
     while kept:
         if taker := takers.pop(badge := kept.pop(), None):
-            taker.refuse("badge_taken", f"The badge {badge} belongs to {_described(holders[badge])}.", "badge")
+            holder = holders[badge]
+            who = f"{holder.external_id} ({holder.name})" if holder.name else holder.external_id
+            taker.refuse("badge_taken", f"The badge {badge} belongs to {who}.", "badge")
             kept.append(taker.old("badge"))  # which stays with them now
 
     giver_of = {taker: step_of[holders[badge].external_id] for badge, taker in takers.items()}
@@ -200,7 +203,7 @@ def _settle_badges(
 
 
 def _chains(steps: Sequence[Step], giver_of: dict[Step, Step]) -> list[list[Step]]:
-    """Each step has at most one giver and one taker, so a group is a chain or a ring."""
+    """Each step has at most one giver and one taker, so a chain has two ends, or is a ring."""
     givers, seen, chains = set(giver_of.values()), set(), []
     for start in sorted(steps, key=givers.__contains__):  # the start of each chain, then any place in each ring
         chain, step = [], start
@@ -212,18 +215,9 @@ def _chains(steps: Sequence[Step], giver_of: dict[Step, Step]) -> list[list[Step
     return chains
 
 
-def _described(holder: SubjectRow) -> str:
-    return f"{holder.external_id} ({holder.name})" if holder.name else holder.external_id
-
-
-IDS_A_STATEMENT = 1000
-
-_CHANGED_MEANWHILE = "Their record or badge was changed by someone else during the import. Run it again."
-
-
 def write_plan(database: Database, plan: Plan) -> None:
     """Existing records go first, suspensions foremost. A step whose record has changed meanwhile is refused."""
-    work = [group for group in plan.groups if group[0].values or group[0].is_to_be_remembered]
+    work = [chain for chain in plan.chains if chain[0].values or chain[0].is_to_be_remembered]
     written = 0
     for batch in _batches(sorted(work, key=_urgency)):
         try:
@@ -231,7 +225,7 @@ def write_plan(database: Database, plan: Plan) -> None:
                 _write_batch(connection, plan.rules.caller, lock_gallery(connection, plan.rules.gallery.name), batch)
         except FacegateError as error:
             raise _part_way(error, written) if written else error from None
-        written += sum(step.action not in ("unchanged", "skip") for group in batch for step in group)
+        written += sum(step.action not in ("unchanged", "skip") for chain in batch for step in chain)
         time.sleep(PAUSE_SECONDS)
 
 
@@ -242,30 +236,30 @@ def _part_way(error: FacegateError, written: int) -> FacegateError:
 
 
 def _write_batch(connection: Connection, caller: Caller, gallery: Gallery, batch: list[list[Step]]) -> None:
-    steps = [step for group in batch for step in group]
+    steps = [step for chain in batch for step in chain]
     rows = _rows_now(connection, gallery, steps)
     holders = {row.badge: row.external_id for row in rows.values() if row.badge}
-    for group in batch:
-        if _is_as_planned(group, rows, holders):
-            _write_group(connection, caller, gallery, group)
+    for chain in batch:
+        if _is_as_planned(chain, rows, holders):
+            _write_chain(connection, caller, gallery, chain)
         else:
-            for step in group:
+            for step in chain:
                 step.refuse("changed_meanwhile", _CHANGED_MEANWHILE)
     if created := sum(step.action == "create" for step in steps):
         set_gallery(connection, gallery, subject_count=gallery.subject_count + created)
 
 
-def _urgency(group: list[Step]) -> tuple[bool, bool]:
-    suspends = any(step.before and step.values.get("active") is False for step in group)
-    return not suspends, not any(step.before for step in group)
+def _urgency(chain: list[Step]) -> tuple[bool, bool]:
+    suspends = any(step.before and step.values.get("active") is False for step in chain)
+    return not suspends, not any(step.before for step in chain)
 
 
-def _batches(groups: Sequence[list[Step]]) -> Iterator[list[list[Step]]]:
+def _batches(chains: Sequence[list[Step]]) -> Iterator[list[list[Step]]]:
     batch, size = [], 0
-    for group in groups:
-        batch.append(group)
-        size += len(group)
-        if size >= PEOPLE_A_TRANSACTION or group is groups[-1]:
+    for chain in chains:
+        batch.append(chain)
+        size += len(chain)
+        if size >= PEOPLE_A_TRANSACTION or chain is chains[-1]:
             yield batch
             batch, size = [], 0
 
@@ -274,27 +268,27 @@ def _rows_now(connection: Connection, gallery: Gallery, steps: Sequence[Step]) -
     """By id: the rows that have the steps' ids, or the badges that the steps give."""
     rows: dict[str, SubjectRow] = {}
     for start in range(0, len(steps), IDS_A_STATEMENT):  # a ring of badges can have any length
-        some = steps[start : start + IDS_A_STATEMENT]
-        ids, badges = [step.id for step in some], [step.values["badge"] for step in some if step.values.get("badge")]
+        part = steps[start : start + IDS_A_STATEMENT]
+        ids, badges = [step.id for step in part], [step.values["badge"] for step in part if step.values.get("badge")]
         for wanted in (subjects.c.external_id.in_(ids), subjects.c.badge.in_(badges)):
             found = connection.execute(ALL_SUBJECTS.where(subjects.c.gallery_id == gallery.id, wanted))
             rows |= {row.external_id: SubjectRow._make(row) for row in found}
     return rows
 
 
-def _is_as_planned(group: list[Step], rows: dict[str, SubjectRow], holders: dict[str, str]) -> bool:
-    members = {step.id for step in group}
+def _is_as_planned(chain: list[Step], rows: dict[str, SubjectRow], holders: dict[str, str]) -> bool:
+    members = {step.id for step in chain}
     return all(
         rows.get(step.id) == step.before and holders.get(step.values.get("badge", ""), step.id) in members
-        for step in group
+        for step in chain
     )
 
 
-def _write_group(connection: Connection, caller: Caller, gallery: Gallery, group: list[Step]) -> None:
-    if len(group) > 1:  # a badge is unique at every moment, so all are handed in first
-        for holder in filter(None, (step.before for step in group)):
+def _write_chain(connection: Connection, caller: Caller, gallery: Gallery, chain: list[Step]) -> None:
+    if len(chain) > 1:  # a badge is unique at every moment, so all are handed in first
+        for holder in filter(None, (step.before for step in chain)):
             store_fields(connection, holder, {"badge": None})
-    for step in group:
+    for step in chain:
         if step.before is None:
             row_id = insert_subject(connection, caller, gallery, NewSubject(id=step.id, **step.values))
         else:

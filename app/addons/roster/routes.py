@@ -2,15 +2,14 @@
 
 from typing import Annotated, Any, TypeVar
 
-from fastapi import Query, Request, Response
+from fastapi import Depends, Query, Response
 from pydantic import Field, TypeAdapter, ValidationError
-from python_multipart.multipart import parse_options_header
 
 from app.addons.roster.imports import Imports, photos_in_zip
 from app.addons.roster.opening import MAX_FILES
 from app.addons.roster.shapes import MAX_ROWS, Details, ImportOptions, ImportPreview, PlanOptions, RosterPhoto
 from app.api.guard import Enroller, part
-from app.api.options import HARMLESS_IN_QUERY, MAX_NAME_LENGTH
+from app.api.options import MAX_NAME_LENGTH, refuse_extras
 from app.api.problems import invalid_request
 from app.api.routes.common import guarded_router
 from app.api.upload_queue import ArrivedBody
@@ -18,6 +17,7 @@ from app.api.uploads import Body, multipart_parts
 from app.errors import Invalid, TooLarge
 
 router = guarded_router("Imports")
+router.dependencies.append(Depends(refuse_extras))  # an ignored `preview=true` would change every record
 
 T = TypeVar("T")
 Importing = Annotated[Imports, part(Imports)]
@@ -46,10 +46,9 @@ def _body(media_type: str, **schema: Any) -> dict[str, Any]:
     openapi_extra=_body("multipart/form-data", type="object", required=["roster"], properties=_PARTS),
 )
 def import_roster(
-    caller: Enroller, imports: Importing, request: Request, query: Annotated[ImportOptions, Query()], body: ArrivedBody
+    caller: Enroller, imports: Importing, query: Annotated[ImportOptions, Query()], body: ArrivedBody
 ) -> Response:
     """Write a roster's records, or with `dry_run` say what would change. Photos are joined to ids, not stored."""
-    _refuse_unknown(request, query)
     parts = _named_parts(body)
     if "roster" not in parts or parts.keys() >= {"photos", "photo_names"}:
         raise Invalid("invalid_request", "Send the file as the part `roster`, and either `photos` or `photo_names`.")
@@ -65,25 +64,16 @@ def import_roster(
     openapi_extra=_body("application/json", type="array", minItems=1, items=Details.model_json_schema()),
 )
 def import_records(
-    caller: Enroller, imports: Importing, request: Request, query: Annotated[PlanOptions, Query()], body: ArrivedBody
+    caller: Enroller, imports: Importing, query: Annotated[PlanOptions, Query()], body: ArrivedBody
 ) -> Response:
     """The same for people who are sent as JSON. A field that is null or absent stays as it is."""
-    _refuse_unknown(request, query)
     return _json(imports.of_people(caller, _parsed(_PEOPLE, body.data), query))
-
-
-def _refuse_unknown(request: Request, options: PlanOptions) -> None:
-    """No camera calls these routes, and an ignored `preview=true` would change every record."""
-    known = type(options).model_fields
-    if unknown := sorted(request.query_params.keys() - known.keys() - HARMLESS_IN_QUERY):
-        raise Invalid("invalid_request", f"{unknown[0][:MAX_NAME_LENGTH]}: the options are {', '.join(known)}.")
 
 
 def _named_parts(body: Body) -> dict[str, bytes]:
     """The parts of a multipart body. Any other body has none."""
     parts: dict[str, bytes] = {}
-    boundary = parse_options_header(body.content_type)[1].get(b"boundary")
-    for name, content, _ in multipart_parts(body.data, boundary) if boundary else ():
+    for name, content, _ in multipart_parts(body.data, body.boundary) if body.boundary else ():
         if name in parts or name not in _PARTS:
             detail = f"the parts are {', '.join(_PARTS)}, each once. Send options in the query."
             raise Invalid("invalid_request", f"{name[:MAX_NAME_LENGTH]}: {detail}")

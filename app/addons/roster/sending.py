@@ -12,14 +12,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import facegate_client
 from app.addons.roster.photo_names import photo_not_found
-from app.addons.roster.shapes import (
-    ImportOptions,
-    ImportPreview,
-    Notice,
-    PersonPreview,
-    RosterPhoto,
-    UnmatchedPhoto,
-)
+from app.addons.roster.shapes import ImportOptions, ImportPreview, Notice, PersonPreview, RosterPhoto, UnmatchedPhoto
 from app.addons.roster.sources import Entry, Refusal, Source, read_entry
 from app.errors import FacegateError
 from app.terminal import MAX_REQUEST_BYTES, concerns_one_item, read_gallery
@@ -73,9 +66,8 @@ class Sender:
 
         counts = Counter(result for result in results if isinstance(result, str))
         refusals = [result for result in results if isinstance(result, Refusal)]
-        deleted = [
-            _warning(each.subject, each.code, f"{each.file}: {each.detail}") for each in refusals if _is_deleted(each)
-        ]
+        deleted = [each for each in refusals if each.code == "photo_deleted"]  # left out on purpose, so only a warning
+        warnings = [_warning(each.subject, each.code, f"{each.file}: {each.detail}") for each in deleted]
         return {
             "gallery": records.gallery,
             "people": records.counts.listed,
@@ -85,10 +77,10 @@ class Sender:
             "erased": [person.id for person in records.people if _is_erased(person)],
             "stored": counts["stored"],
             "already_stored": counts["already_stored"],
-            "refused": [asdict(each) for each in refusals if not _is_deleted(each)],
+            "refused": [asdict(each) for each in refusals if each.code != "photo_deleted"],
             "skipped": self.source.skipped,
             "unmatched_photos": [photo.model_dump() for photo in records.unmatched_photos],
-            "warnings": [*_warnings(records), *deleted],
+            "warnings": [*_warnings(records), *warnings],
         }
 
     def _send_records(self, *, dry_run: bool) -> tuple[ImportPreview, dict[str, list[Entry]]]:
@@ -96,10 +88,8 @@ class Sender:
         source = self.source
         if source.roster is None:
             return self._plan_folder()
-        query = self.options.model_dump(exclude_defaults=True) | {
-            "dry_run": dry_run,
-            "photo_cells": source.files is None,
-        }
+        query = self.options.model_dump(exclude_defaults=True)
+        query |= {"dry_run": dry_run, "photo_cells": source.files is None}
         parts = {"roster": _packed(source.roster), "photo_names": json.dumps(list(source.files or ())).encode()}
         answer = self.server.request("POST", "/v1/imports", query=query, files=parts, timeout=RECORDS_SECONDS)
         preview = ImportPreview.model_validate(answer)
@@ -166,10 +156,6 @@ def _packed(roster: bytes) -> bytes:
 
 def _is_erased(person: PersonPreview) -> bool:
     return person.action == "skip" and any(warning.code == "erased_before" for warning in person.warnings)
-
-
-def _is_deleted(refusal: Refusal) -> bool:
-    return refusal.code == "photo_deleted"
 
 
 def _refusals(records: ImportPreview) -> Iterator[Refusal]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
-from app.addons.roster.shapes import Action, Details, FieldChange, Notice, PersonPreview, PlanOptions, RosterPhoto
+from app.addons.roster.shapes import Action, Details, FieldChange, Notice, PlanOptions, RosterPhoto
 from app.errors import Forbidden
 from app.services.common.callers import Caller
 from app.services.people.subjects import Consent
@@ -14,12 +14,15 @@ from app.services.state.subject import SubjectRow
 
 _COPIED = ("name", "badge", "valid_from", "valid_until", "groups", "erase_after")
 _OF_NEW_RECORD: dict[str, Any] = {"active": True, "groups": []}
+_STAYS_ERASED = "They were erased, and so are skipped. To add them again, pass --reinstate."
 _STAYS_SUSPENDED = "They are suspended on the server, and were left so. To lift that, pass --reinstate."
 _STAYS_NARROWED = "What was taken away from their {} on the server stays away. To follow the roster, pass --reinstate."
 
 
 @dataclass(eq=False)
 class Step:
+    """It has every field of a `PersonPreview`."""
+
     id: str
     before: SubjectRow | None  # None for someone new
     values: dict[str, Any] = field(default_factory=dict)  # the fields that change
@@ -81,18 +84,13 @@ class Step:
         if self.values.get("active"):  # a record that is partly out of date must not come back into use
             del self.values["active"]
 
-    def preview(self) -> PersonPreview:
-        return PersonPreview(
-            id=self.id,
-            name=self.new("name"),
-            action=self.action,
-            changes=[FieldChange(field=name, old=self.old(name), new=new) for name, new in self.values.items()],
-            warnings=self.warnings,
-            refusal=self.refusal,
-            takes_photos=self.takes_photos,
-            photos=self.photos,
-            missing_photos=self.missing_photos,
-        )
+    @property
+    def name(self) -> Any:
+        return self.new("name")
+
+    @property
+    def changes(self) -> list[FieldChange]:
+        return [FieldChange(field=name, old=self.old(name), new=new) for name, new in self.values.items()]
 
 
 @dataclass(frozen=True)
@@ -128,21 +126,10 @@ class Rules:
         return step
 
     def for_erased(self, details: Details) -> Step:
-        if self.options.reinstate:
-            step = self.for_listed(details, None, None)
-            step.warn("erased_before", "Someone with this id was erased from the gallery. This adds them again.")
-        else:
-            (step := Step(details.id, None)).skip()
-            step.warn("erased_before", "They were erased, and so are skipped. To add them again, pass --reinstate.")
-        return step
-
-    def for_renamed(self, details: Details) -> Step:
-        if self.options.reinstate:
-            return self.for_listed(details, None, None)
-        (step := Step(details.id, None)).skip()
-        step.warn(
-            "renamed", "They have another id now, which the roster must use. To add a second person, pass --reinstate."
-        )
+        if not self.options.reinstate:
+            return skipped(details.id, "erased_before", _STAYS_ERASED)
+        step = self.for_listed(details, None, None)
+        step.warn("erased_before", "Someone with this id was erased from the gallery. This adds them again.")
         return step
 
     def for_missing(self, before: SubjectRow) -> Step:
@@ -210,6 +197,11 @@ class Rules:
             else:
                 step.skip()
                 step.warn("erasure_due", "Their erase_after has passed, so they are not added.")
+
+
+def skipped(external_id: str, code: str, detail: str) -> Step:
+    """The step for someone who is not to be added, with the reason."""
+    return Step(external_id, None, is_skipped=True, takes_photos=False, warnings=[Notice(code=code, detail=detail)])
 
 
 def would_widen(details: Details, before: SubjectRow) -> bool:

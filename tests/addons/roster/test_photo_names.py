@@ -46,4 +46,4 @@ def test_a_photo_cell_decides_if_it_fits_one_file_or_folder():
     cells = {"a": ["pics\\B.jpg"], "b": ["set"], "c": ["1.jpg"], "d": ["C:\\HR\\top.jpg"], "e": ["other/2.jpg"]}
     joined = join("a b c d e", ["x/pics/b.jpg", "x/set/1.jpg", "x/set/2.jpg", "y/1.jpg", "top.jpg", "a.jpg"], cells)
     assert joined.photos == {"a": ["x/pics/b.jpg"], "b": ["x/set/1.jpg", "x/set/2.jpg"], "d": ["top.jpg"]}
-    assert joined.missing == [("c", "1.jpg"), ("e", "other/2.jpg")]
+    assert joined.missing == {"c": ["1.jpg"], "e": ["other/2.jpg"]}
