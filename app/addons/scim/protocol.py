@@ -47,22 +47,19 @@ class Protocol:
             else request.model_validate(body, scim_ctx=Context.SEARCH_REQUEST)
         )
         start, count = wanted.start_index or 1, min(MAX_RESULTS if wanted.count is None else wanted.count, MAX_RESULTS)
-        page: list[Any] = []
+        page: list[Json] = []
         total = 0
         for store in stores:
             found, fitting = store.search(wanted, max(start - 1 - total, 0), count - len(page))
-            page, total = page + found, total + fitting
-        return _listed(
-            [each.model_dump(scim_ctx=Context.SEARCH_RESPONSE, response_parameters=wanted) for each in page],
-            total,
-            start,
-        )
+            page += [each.model_dump(scim_ctx=Context.SEARCH_RESPONSE, response_parameters=wanted) for each in found]
+            total += fitting
+        return _listed(page, total, start)
 
     def create(self, kind: str, body: Json) -> Json:
-        store, _ = self._stores[kind], self._wanted(kind)
-        return self.read(
-            kind, store.create(store.model.model_validate(body, scim_ctx=Context.RESOURCE_CREATION_REQUEST))
-        )
+        self._wanted(kind)  # so that a bad query is refused before anything is created
+        store = self._stores[kind]
+        token = store.create(store.model.model_validate(body, scim_ctx=Context.RESOURCE_CREATION_REQUEST))
+        return self.read(kind, token)
 
     def replace(self, kind: str, token: str, body: Json) -> None:
         store = self._stores[kind]
@@ -115,6 +112,7 @@ def _ours(error: scim.Error) -> FacegateError:
 
 
 def _of(message: Any, model: Any) -> Any:
+    """mypy refuses a type argument that is known only at run time."""
     return message[model]
 
 

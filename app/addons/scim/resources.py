@@ -148,7 +148,7 @@ class Store(ABC, Generic[R]):
         elif isinstance(node, Comparison) and node.op == CompareOperator.eq and isinstance(node.value, str):
             name, value = node.attr_path.attr.casefold(), node.value.replace("\0", "")
             if name == self.unique_name.casefold():
-                yield self.table.c.folded_name == folded(value)
+                yield self.table.c.folded_name == _folded(value)
             elif name in ("id", "externalid"):
                 yield self.table.c["token" if name == "id" else "external_id"] == value
 
@@ -166,14 +166,12 @@ class Store(ABC, Generic[R]):
             return row
         raise scim.NotFoundException(detail=f"No {self.kind} has this id.")
 
-    def _save(
-        self, connection: Connection, gallery: Gallery, row: Any | None, name: str, resource: R, /, **values: object
-    ) -> str:
-        """Write a new resource, or over `row`. `name` is its `unique_name`. Returns its id."""
-        if not all(len(text) <= 256 and text.isprintable() for text in (name, resource.external_id or "")):
+    def _save(self, connection: Connection, gallery: Gallery, row: Any, name: str, new: R, /, **values: Any) -> str:
+        """Write the resource, over `row` if there is one. `name` is its `unique_name`. Returns its id."""
+        if not all(len(text) <= 256 and text.isprintable() for text in (name, new.external_id or "")):
             raise scim.InvalidValueException(detail=f"{self.unique_name} and externalId must be one short line each.")
-        values |= {"folded_name": folded(name), "external_id": resource.external_id, "modified_at": now()}
-        holder = connection.scalar(select(self.table.c.id).filter_by(gallery_id=gallery.id, folded_name=folded(name)))
+        values |= {"folded_name": _folded(name), "external_id": new.external_id, "modified_at": now()}
+        holder = connection.scalar(select(self.table.c.id).filter_by(gallery_id=gallery.id, folded_name=_folded(name)))
         if holder not in (None, row and row.id):
             raise scim.UniquenessException(detail=f"Another {self.kind} has this {self.unique_name}.")
         token = row.token if row else str(uuid.uuid4())
@@ -194,7 +192,7 @@ class Store(ABC, Generic[R]):
             yield connection, lock_gallery(connection, self.caller.gallery_for(None))
 
 
-def folded(name: str) -> str:
+def _folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).strip().casefold()
 
 

@@ -14,13 +14,7 @@ from app.clock import now
 from app.services.people import syncing
 from app.services.people.subjects import NewSubject, SubjectChange, change_subject, insert_subject
 from app.services.state.gallery import Gallery, set_gallery
-from app.services.state.subject import (
-    ALL_SUBJECTS,
-    SubjectRow,
-    find_subject,
-    id_ignoring_case,
-    subject_or_none,
-)
+from app.services.state.subject import ALL_SUBJECTS, SubjectRow, find_subject, id_ignoring_case, subject_or_none
 from app.storage import ledger
 from app.storage.tables import subjects
 
@@ -41,8 +35,7 @@ class Users(Store[Employee]):
                 new = NewSubject(id=wanted, name=_name_of(resource), active=resource.active is not False)
                 insert_subject(connection, self.caller, gallery, new)
                 set_gallery(connection, gallery, subject_count=gallery.subject_count + 1)
-            person = self._take_over(connection, gallery, wanted)
-            return self._store(connection, gallery, None, person, resource, active=resource.active is not False)
+            return self._store(connection, gallery, None, self._take_over(connection, gallery, wanted), resource)
 
     def replace(self, token: str, resource: Employee) -> None:
         with self._writing() as (connection, gallery):
@@ -64,32 +57,30 @@ class Users(Store[Employee]):
         return Employee.model_validate(json.loads(self.database.cipher.open(row.document)))
 
     def _change(self, connection: Connection, gallery: Gallery, row: Any, user: Employee) -> None:
-        person, old, new = _person(connection, row.subject_id), _ids_of(self._resource(connection, row)), _ids_of(user)
+        old, new = _ids_of(self._resource(connection, row)), _ids_of(user)
         rank = next(at for at, each in enumerate(new) if each)
-        if not any(old[:rank]) and old[rank] != new[rank]:  # an attribute that is taken away leaves the id as it is
-            person = self._follow_id(connection, gallery, row, person, user)
-        self._store(connection, gallery, row, person, user, active=user.active)
+        has_new_id = not any(old[:rank]) and old[rank] != new[rank]  # an attribute that is taken away leaves the id
+        subject_row = self._follow_id(connection, gallery, row, user) if has_new_id else row.subject_id
+        self._store(connection, gallery, row, subject_row, user)
 
-    def _follow_id(
-        self, connection: Connection, gallery: Gallery, row: Any, person: SubjectRow, user: Employee
-    ) -> SubjectRow:
-        """Rename the person. If a record has the new id, that one becomes the user's, and theirs is a leaver's."""
+    def _follow_id(self, connection: Connection, gallery: Gallery, row: Any, user: Employee) -> int:
+        """Rename the person, and return their row id. A record that has the new id replaces theirs, now a leaver's."""
+        person = _person(connection, row.subject_id)
         if (wanted := _subject_id(connection, gallery, user)) == person.external_id:
-            return person
+            return person.id
         if obstacle := self._obstacle(connection, gallery, wanted):
             if user.active is False:  # nothing may hold up a suspension
-                return person
+                return person.id
             raise obstacle
         if not subject_or_none(connection, gallery, wanted):
             change_subject(connection, self.caller, gallery, person, SubjectChange(id=wanted))
-            return _person(connection, person.id)
+            return person.id
         held = {group.casefold() for group in person.groups}
         names = self._dismiss(connection, gallery, row)
         other = self._take_over(connection, gallery, wanted)
-        memory = syncing.recall(connection, self.database.cipher, [other])[other.id]
-        withheld = [name for name in names if name.casefold() not in held]
-        regroup(connection, self.caller, gallery, memory, joining=names, taken_by_hand=withheld)
-        return _person(connection, other.id)
+        taken = [name for name in names if name.casefold() not in held]
+        regroup(connection, self.caller, gallery, self._recall(connection, other), joining=names, taken_by_hand=taken)
+        return other
 
     def _obstacle(self, connection: Connection, gallery: Gallery, subject_id: str) -> scim.SCIMException | None:
         """Why no further user can have this id in the gallery."""
@@ -102,8 +93,8 @@ class Users(Store[Employee]):
             return scim.ConflictException(detail=detail)
         return None
 
-    def _take_over(self, connection: Connection, gallery: Gallery, subject_id: str) -> SubjectRow:
-        """If the directory had deleted the person, their erasure is called off, unless its date was set by hand."""
+    def _take_over(self, connection: Connection, gallery: Gallery, subject_id: str) -> int:
+        """The person's row id. An erasure that the directory asked for is called off, unless it was dated by hand."""
         person = find_subject(connection, gallery, subject_id)
         connection.execute(delete(scim_leavers).filter_by(subject_row=person.id))
         synced = dict(person.synced or {})
@@ -111,7 +102,7 @@ class Users(Store[Employee]):
             if erasure["due"] == _text(person.erase_after) != erasure["before"]:
                 change_subject(connection, self.caller, gallery, person, SubjectChange(erase_after=erasure["before"]))
             syncing.store_memory(connection, person.id, synced)
-        return _person(connection, person.id)
+        return person.id
 
     def _dismiss(self, connection: Connection, gallery: Gallery, row: Any) -> list[str]:
         """Suspend the user's person, schedule their erasure, and take away the directory's groups. Returns those."""
@@ -124,23 +115,16 @@ class Users(Store[Employee]):
         syncing.store_memory(connection, person.id, syncing.remembering(person.synced, said) | erasure)
 
         names = list(connection.scalars(select(scim_members.c.name).filter_by(user_id=row.id)))
-        memory = syncing.recall(connection, self.database.cipher, [_person(connection, person.id)])[person.id]
+        memory = self._recall(connection, person.id)
         held = {group.casefold() for group in person.groups}
         regroup(connection, self.caller, gallery, memory, leaving=[name for name in names if name.casefold() in held])
         return names
 
-    def _store(
-        self,
-        connection: Connection,
-        gallery: Gallery,
-        row: Any | None,
-        person: SubjectRow,
-        user: Employee,
-        *,
-        active: bool | None,
-    ) -> str:
-        said = {} if active is None else {"active": active}
-        memory = syncing.recall(connection, self.database.cipher, [person])[person.id]
+    def _store(self, connection: Connection, gallery: Gallery, row: Any, subject_row: int, user: Employee) -> str:
+        """Write the user over `row`, or as a new one, who is active unless they are said not to be."""
+        said = {} if row and user.active is None else {"active": user.active is not False}
+        memory = self._recall(connection, subject_row)
+        person = memory.person
         wanted = said | memory.withheld(said) | {"name": _name_of(user) or person.name}
         if values := {name: value for name, value in wanted.items() if value != getattr(person, name)}:
             change_subject(connection, self.caller, gallery, person, SubjectChange.model_validate(values))
@@ -148,6 +132,9 @@ class Users(Store[Employee]):
         document = json.dumps(user.model_copy(update={"id": None, "meta": None}).model_dump())
         sealed = self.database.cipher.seal(document.encode())
         return self._save(connection, gallery, row, user.user_name or "", user, subject_id=person.id, document=sealed)
+
+    def _recall(self, connection: Connection, subject_row: int) -> syncing.Memory:
+        return syncing.recall(connection, self.database.cipher, [_person(connection, subject_row)])[subject_row]
 
 
 def _person(connection: Connection, row_id: int) -> SubjectRow:
