@@ -8,7 +8,7 @@ from fastapi import Body, Depends, Query, Request, Response
 from pydantic import BeforeValidator, ConfigDict, Field
 
 from app.addons.dropins import shapes
-from app.addons.dropins.gallery_photos import Collection, LabelledPhoto, Merging
+from app.addons.dropins.gallery_photos import Collection, LabelledPhoto
 from app.addons.dropins.shapes import corners, name_and_score
 from app.api import uploads
 from app.api.dialects import DialectRoute, Json, dialect_router
@@ -19,9 +19,10 @@ from app.api.routes.common import JPEG
 from app.api.upload_queue import PhotoBody
 from app.errors import Conflict, FacegateError, Invalid, NotFound
 from app.services.common.fields import Options, SubjectId
-from app.services.identify.answers import MAX_FACES, Answer, FaceAnswer, IdentifyOptions, VerifyOptions
-from app.services.people.enrolment import EnrolOptions
+from app.services.identify.answers import Answer, FaceAnswer, IdentifyOptions, VerifyOptions
+from app.services.people.enrolment_records import EnrolOptions
 from app.services.people.subjects import NewSubject, SubjectChange
+from app.vision.extraction import MAX_FACES
 
 # Our codes, as CompreFace's status and code. Its code for anything else is 0.
 _ERRORS = {
@@ -167,13 +168,15 @@ def list_subjects(caller: Enroller, photos: Collection) -> Json:
 
 
 @router.put("/recognition/subjects/{name}")
-def rename_or_merge_subject(caller: Admin, services: Facegate, request: Request, name: SubjectId, new: Named) -> Json:
+def rename_or_merge_subject(
+    caller: Admin, services: Facegate, photos: Collection, request: Request, name: SubjectId, new: Named
+) -> Json:
     check_names(request, new.model_extra or ())
     source, target = (services.subjects.id_ignoring_case(caller, each) for each in (name, new.subject))
     try:
         services.subjects.update(caller, None, source, SubjectChange(id=new.subject if target == source else target))
     except Conflict:
-        Merging(services.database, services.erasure).merge(caller, source, target)
+        photos.merge(caller, source, target)
     return {"updated": True}
 
 

@@ -17,10 +17,11 @@ from app.api.uploads import Body, Upload, unpack
 from app.errors import FacegateError, Invalid, NotFound, Unauthenticated
 from app.services.common.fields import Options, SubjectId
 from app.services.container import Services
-from app.services.identify.answers import MAX_FACES, IdentifyOptions
-from app.services.people.enrolment import EnrolOptions
+from app.services.identify.answers import IdentifyOptions
+from app.services.people.enrolment_records import EnrolOptions
 from app.services.state.gallery import find_gallery
 from app.services.state.networks import serving_pipeline
+from app.vision.extraction import MAX_FACES
 
 MAX_FORM_BYTES = 16 * 2**20
 MAX_BYTES_HELD = 4 * MAX_FORM_BYTES
@@ -67,8 +68,7 @@ def detect(caller: Identifier, services: Facegate, body: PhotoBody) -> Json:
     floor = form.options(Probing(), {}).min_confidence
     with services.database.read() as connection:
         gallery = find_gallery(connection, caller.gallery_for(None))
-    pipeline = serving_pipeline(services.pipelines, gallery, gallery.pipeline or services.pipelines.preferred)
-    faces = pipeline.probe(form.only_image(), max_faces=MAX_FACES)
+    faces = serving_pipeline(services.pipelines, gallery).probe(form.only_image(), max_faces=MAX_FACES)
     found = [{"confidence": face.confidence} | corners(face.box) for face in faces if face.confidence >= floor]
     return {"success": True, "predictions": found}
 
@@ -104,9 +104,8 @@ def list_faces(caller: Enroller, photos: Collection) -> Json:
 
 
 @router.post("/face/delete", response_model=shapes.DeepStackSuccess, openapi_extra=form_body("userid"))
-def delete_face(caller: Admin, services: Facegate, photos: Collection, body: PhotoBody) -> Json:
-    subject = services.subjects.id_ignoring_case(caller, _userid(_form(body, Whose)))
-    photos.delete_labels(caller, subject)
+def delete_face(caller: Admin, photos: Collection, body: PhotoBody) -> Json:
+    photos.delete_labels(caller, _userid(_form(body, Whose)))
     return {"success": True}
 
 

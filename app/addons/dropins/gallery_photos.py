@@ -1,10 +1,11 @@
-"""The key's gallery as one collection of labelled photos, which is how the drop-in APIs see it."""
+"""The key's gallery as the drop-in APIs see it: labelled photos, whose labels can be deleted and merged."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Annotated, Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from types import SimpleNamespace
+from typing import Annotated, NamedTuple
 
-from sqlalchemy import Connection, Select, Text, cast, exists, func, or_, select, true, update
+from sqlalchemy import ColumnElement, Connection, Text, cast, exists, func, or_, select, update
 
 from app.api.guard import part
 from app.errors import Conflict, NotFound
@@ -13,15 +14,16 @@ from app.services.activity.event_types import SubjectUpdatedDetails
 from app.services.common.callers import Caller
 from app.services.container import Services
 from app.services.people.enrolment_checks import MAX_PHOTOS_A_SUBJECT
-from app.services.people.erasure import Erasure, erase_subjects
+from app.services.people.erasure import erase_photos, erase_subjects
 from app.services.people.subjects import store_fields
 from app.services.state.gallery import Gallery, advance, find_gallery
 from app.services.state.restrictions import restrictions_of
 from app.services.state.subject import SubjectRow, consent_time, find_subject, id_ignoring_case, lacks_consent
 from app.services.state.templates import ever_had_face, refresh_templates
-from app.storage.database import Database
+from app.storage.bulk import among
 from app.storage.tables import events, photos, pictures, subjects, templates
 
+_FILLED_BY_MERGING = ("name", "badge", "metadata", "consent", "groups")
 _OPTIONAL_FIELDS = (
     "name",
     "badge",
@@ -42,6 +44,7 @@ _HAS_DETAILS = or_(
 )
 _HAS_PHOTO = exists().where(photos.c.subject_id == subjects.c.id).correlate(subjects)
 _IS_DELETED = _HAS_DETAILS & ~_HAS_PHOTO & exists().where(templates.c.subject_id == subjects.c.id)  # it had a face
+_PHOTOS = select(photos.c.id, subjects.c.external_id).join(subjects).order_by(photos.c.id)
 
 
 class LabelledPhoto(NamedTuple):
@@ -55,79 +58,54 @@ class GalleryPhotos:
 
     def labels(self, caller: Caller, *, in_use: bool = False) -> Sequence[str]:
         """The id of every subject that was not deleted. `in_use` leaves out all without a photo."""
-        with self.database.read() as connection:
-            gallery = find_gallery(connection, caller.gallery_for(None))
+        with self._reading(caller) as (connection, gallery):
             everyone = select(subjects.c.external_id).where(subjects.c.gallery_id == gallery.id).order_by(subjects.c.id)
             return connection.scalars(everyone.where(_HAS_PHOTO if in_use else ~_IS_DELETED)).all()
 
     def is_deleted(self, caller: Caller, subject: str) -> bool:
         """Whether only their record is left, as after `delete_labels`."""
-        with self.database.read() as connection:
-            gallery = find_gallery(connection, caller.gallery_for(None))
+        with self._reading(caller) as (connection, gallery):
             theirs = select(subjects.c.id).filter_by(gallery_id=gallery.id, external_id=subject)
             return connection.scalar(theirs.where(_HAS_DETAILS, ~_HAS_PHOTO)) is not None
 
     def slice(self, caller: Caller, subject: str | None, offset: int, limit: int) -> tuple[list[LabelledPhoto], int]:
         """Some of one person's photos, or of everyone's, and how many there are in all."""
-        with self.database.snapshot() as connection:
-            found = _labelled(gallery := find_gallery(connection, caller.gallery_for(None)))
-            if subject is not None:
-                found = found.where(subjects.c.external_id == id_ignoring_case(connection, gallery, subject))
-            total = connection.execute(select(func.count()).select_from(found.subquery())).scalar_one()
-            rows = connection.execute(found.order_by(photos.c.id).offset(offset).limit(limit))
-            return [LabelledPhoto(*row) for row in rows], total
+        with self._reading(caller) as (connection, gallery):
+            found = _PHOTOS.where(_named(connection, gallery, subject))
+            total = connection.execute(select(func.count()).select_from(found.order_by(None).subquery())).scalar_one()
+            return [LabelledPhoto(*row) for row in connection.execute(found.offset(offset).limit(limit))], total
 
     def get(self, caller: Caller, photo_id: int) -> LabelledPhoto:
-        with self.database.read() as connection:
-            gallery = find_gallery(connection, caller.gallery_for(None))
-            if row := connection.execute(_labelled(gallery).where(photos.c.id == photo_id)).first():
+        with self._reading(caller) as (connection, gallery):
+            named = _PHOTOS.where(subjects.c.gallery_id == gallery.id, photos.c.id == photo_id)
+            if row := connection.execute(named).first():
                 return LabelledPhoto(*row)
         raise NotFound("image_not_found", "The gallery has no image with this id.")
 
     def erase_these(self, caller: Caller, photo_ids: Sequence[int]) -> list[LabelledPhoto]:
         """Erase photos by id. Returns those that existed."""
-        named = photos.c.id.in_(photo_ids)
+        named = among(photos.c.id, photo_ids)
         with self.erasure.erasing(caller, None) as (connection, gallery):
-            going = connection.execute(_labelled(gallery).where(named).order_by(photos.c.id)).all()
-            self.erasure.erase_photos(connection, caller, gallery, named)
+            going = connection.execute(_PHOTOS.where(subjects.c.gallery_id == gallery.id, named)).all()
+            erase_photos(connection, self.database.cipher, caller, gallery, named)
         return [LabelledPhoto(*row) for row in going]
 
     def erase_all(self, caller: Caller, subject: str | None) -> int:
         """Erase one person's photos, or everyone's, and count them. The records stay."""
         with self.erasure.erasing(caller, None) as (connection, gallery):
-            subject = subject and id_ignoring_case(connection, gallery, subject)
-            named = select(subjects.c.id).where(subjects.c.gallery_id == gallery.id, subjects.c.external_id == subject)
-            which = true() if subject is None else photos.c.subject_id.in_(named)
-            return len(self.erasure.erase_photos(connection, caller, gallery, which))
+            theirs = photos.c.subject_id.in_(select(subjects.c.id).where(_named(connection, gallery, subject)))
+            return len(erase_photos(connection, self.database.cipher, caller, gallery, theirs))
 
     def delete_labels(self, caller: Caller, subject: str | None) -> int:
         """Erase one person, or everyone, and count them. Clients delete and add again to retrain, so details stay."""
         with self.erasure.erasing(caller, None) as (connection, gallery):
-            named = (subjects.c.gallery_id == gallery.id) & (
-                true() if subject is None else subjects.c.external_id == subject
-            )
+            named = _named(connection, gallery, subject)
             count: int = connection.execute(select(func.count()).where(named, ~_IS_DELETED)).scalar_one()
             kept = select(subjects.c.id).where(named, _HAS_DETAILS)
-            self.erasure.erase_photos(connection, caller, gallery, photos.c.subject_id.in_(kept))
+            erase_photos(connection, self.database.cipher, caller, gallery, photos.c.subject_id.in_(kept))
             gallery = find_gallery(connection, gallery.name)  # with its new revision and counts
             erase_subjects(connection, caller, gallery, named & ~_HAS_DETAILS, cipher=self.database.cipher)
             return count
-
-
-Collection = Annotated[GalleryPhotos, part(GalleryPhotos)]
-
-
-def _labelled(gallery: Gallery) -> Select[*tuple[Any, ...]]:
-    return select(photos.c.id, subjects.c.external_id).join(subjects).where(subjects.c.gallery_id == gallery.id)
-
-
-_FILLED_IF_EMPTY = ("name", "badge", "metadata", "consent", "groups")
-
-
-@dataclass(frozen=True)
-class Merging:
-    database: Database
-    erasure: Erasure
 
     def merge(self, caller: Caller, source_id: str, target_id: str) -> None:
         """Move the source's photos and events to the target. Erase the source, and the models trained on it."""
@@ -144,7 +122,7 @@ class Merging:
             erase_subjects(connection, caller, gallery, subjects.c.id == source.id, oldest=oldest)
 
             # Only now, because a badge number is unique.
-            gained = {field: getattr(source, field) for field in _FILLED_IF_EMPTY if not getattr(target, field)}
+            gained = {field: getattr(source, field) for field in _FILLED_BY_MERGING if not getattr(target, field)}
             if gained := {field: value for field, value in gained.items() if value}:
                 store_fields(connection, target, gained)
             details = SubjectUpdatedDetails(fields=sorted(gained), active=target.active, merged_photos=moved)
@@ -158,6 +136,26 @@ class Merging:
                 before={field: getattr(target, field) for field in gained},
                 after=gained,
             )
+
+    @contextmanager
+    def _reading(self, caller: Caller) -> Iterator[tuple[Connection, Gallery]]:
+        with self.database.snapshot() as connection:
+            yield connection, find_gallery(connection, caller.gallery_for(None))
+
+
+def Merging(database: object, erasure: object) -> GalleryPhotos:
+    return GalleryPhotos(SimpleNamespace(database=database, erasure=erasure))  # type: ignore[arg-type]
+
+
+Collection = Annotated[GalleryPhotos, part(GalleryPhotos)]
+
+
+def _named(connection: Connection, gallery: Gallery, name: str | None) -> ColumnElement[bool]:
+    """The subject with this name, in any case. With None, everyone."""
+    everyone = subjects.c.gallery_id == gallery.id
+    if name is None:
+        return everyone
+    return everyone & (subjects.c.external_id == id_ignoring_case(connection, gallery, name))
 
 
 def _check_mergeable(source: SubjectRow, target: SubjectRow) -> None:

@@ -16,8 +16,8 @@ CROP = {"detect_faces": False}
 
 @pytest.fixture
 def office(site):
-    site.enrol("ann", face(0, 0), face(0, 1), face(0, 2))
-    site.enrol("bob", face(1, 0), face(1, 1))
+    site.enrol("ann", face(0, 0), face(0, 1))
+    site.enrol("bob", face(1))
     return site
 
 
@@ -27,10 +27,12 @@ def failure(response):
     return response.status_code, response.json()["code"]
 
 
-def test_a_deletion_that_names_a_gallery_empties_that_one(office, compreface):
-    assert failure(compreface(office).delete("/subjects", params={"gallery": "default"})) == (403, 0)
-    assert expect(office.delete("/api/v1/recognition/subjects"), 200) == {"deleted": 2}
-    assert office.items("/v1/subjects") == []
+def test_a_deletion_that_names_a_gallery_empties_that_one(site, compreface):
+    site.enrol("ann", face(0))
+    site.post("/v1/subjects", json={"id": "bob"})
+    assert failure(compreface(site).delete("/subjects", params={"gallery": "default"})) == (403, 0)
+    assert expect(site.delete("/api/v1/recognition/subjects"), 200) == {"deleted": 2}
+    assert site.items("/v1/subjects") == []
 
 
 def test_an_unbound_key_uses_the_default_gallery(site):
@@ -41,20 +43,29 @@ def test_an_unbound_key_uses_the_default_gallery(site):
         expect(default.delete("/v1/subjects/unbound"), 204)
 
 
-def test_a_photo_may_come_as_base64(office, compreface):
+def test_a_photo_may_come_as_base64(site, compreface):
+    site.enrol("bob", face(1))
     body = {"file": base64.b64encode(face(1, 5)).decode()}
-    [result] = expect(compreface(office, "identify").post("/recognize", params=CROP, json=body), 200)["result"]
+    [result] = expect(compreface(site, "identify").post("/recognize", params=CROP, json=body), 200)["result"]
     assert result["subjects"][0]["subject"] == "bob"
 
 
 @on_both_databases
-def test_faces_come_in_pages_counted_from_zero(office, compreface):
+def test_faces_come_in_pages_and_are_all_deleted_only_if_no_subject_is_sent(office, compreface):
     api = compreface(office, "enroll")
     second = api.get("/faces", params={"page": 1, "size": 2}).json()
-    assert [each["subject"] for each in second.pop("faces")] == ["ann", "bob"]
-    assert second == {"page_number": 1, "page_size": 2, "total_pages": 3, "total_elements": 5}
-    assert api.get("/faces", params={"subject": "bob"}).json()["total_elements"] == 2
+    assert [each["subject"] for each in second.pop("faces")] == ["bob"]
+    assert second == {"page_number": 1, "page_size": 2, "total_pages": 2, "total_elements": 3}
+    assert api.get("/faces", params={"subject": "ann"}).json()["total_elements"] == 2
     assert api.get("/subjects/").json() == {"subjects": ["ann", "bob"]}
+
+    api = compreface(office)
+    for query in ("subject=", "subject=%20", "subject", "subject=&ann"):
+        assert failure(api.delete(f"/faces?{query}")) == (400, 26)
+    assert failure(api.delete("/subjects/")) == (404, 0)
+    assert api.delete("/faces").json() == {"deleted": 3}
+    assert office.who(face(0, 5)) is None
+    assert api.get("/subjects").json() == {"subjects": ["ann", "bob"]}
 
 
 @on_both_databases
@@ -68,18 +79,7 @@ def test_images_are_fetched_and_deleted_in_their_own_gallery_only(office, compre
 
     assert api.get(f"/faces/{ids[0]}/img").content.startswith(b"\xff\xd8")
     assert api.post("/faces/delete", json=ids).json() == [first, last]
-    assert [subject["photos"] for subject in office.items("/v1/subjects")] == [2, 1]
-
-
-@on_both_databases
-def test_every_face_is_deleted_only_if_no_subject_is_sent(office, compreface):
-    api = compreface(office)
-    for query in ("subject=", "subject=%20", "subject", "subject=&ann"):
-        assert failure(api.delete(f"/faces?{query}")) == (400, 26)
-    assert failure(api.delete("/subjects/")) == (404, 0)
-    assert api.delete("/faces").json() == {"deleted": 5}
-    assert office.who(face(0, 5)) is None
-    assert api.get("/subjects").json() == {"subjects": ["ann", "bob"]}
+    assert [subject["photos"] for subject in office.items("/v1/subjects")] == [1, 0]
 
 
 @on_both_databases
@@ -91,23 +91,25 @@ def test_every_face_is_deleted_only_if_no_subject_is_sent(office, compreface):
         ("deepstack", {"metadata": {"floor": 3}}),
     ],
 )
-def test_deleting_and_adding_again_keeps_the_record(office, compreface, path, details):
-    api = compreface(office)
-    office.edit("ann", **details)
+def test_deleting_and_adding_again_keeps_the_record(site, compreface, path, details):
+    api = compreface(site)
+    site.enrol("ann", face(0))
+    site.enrol("bob", face(1))
+    site.edit("ann", **details)
     expect(
-        office.post("/v1/vision/face/delete", data={"userid": "ann"}) if path == "deepstack" else office.delete(path),
+        site.post("/v1/vision/face/delete", data={"userid": "ann"}) if path == "deepstack" else site.delete(path),
         200,
     )
-    assert (office.read("/v1/subjects/ann")["photos"], office.identify(face(0, 5))["decision"]) == (0, "unknown")
+    assert (site.read("/v1/subjects/ann")["photos"], site.identify(face(0, 5))["decision"]) == (0, "unknown")
     assert "ann" not in api.get("/subjects").json()["subjects"]
     assert failure(api.delete("/subjects/ann")) == (404, 42)
-    gallery = office.read(f"/v1/galleries/{office.gallery}")
-    assert (gallery["subjects"], gallery["photos"]) == ((1, 0) if path.endswith("subjects") else (2, 2))
+    gallery = site.read(f"/v1/galleries/{site.gallery}")
+    assert (gallery["subjects"], gallery["photos"]) == ((1, 0) if path.endswith("subjects") else (2, 1))
 
     expect(api.post("/subjects", json={"subject": "ann"}), 201)
     expect(api.post("/faces", params={"subject": "ann"} | CROP, files={"file": face(0)}), 201)
-    assert office.read("/v1/subjects/ann").items() >= details.items()
-    assert office.identify(face(0, 5))["decision"] == ("denied" if "active" in details else "match")
+    assert site.read("/v1/subjects/ann").items() >= details.items()
+    assert site.identify(face(0, 5))["decision"] == ("denied" if "active" in details else "match")
 
 
 def test_a_first_face_needs_a_key_that_may_give_the_records_groups(site, compreface):
@@ -135,8 +137,9 @@ def test_a_key_that_enforces_liveness_refuses_a_printed_photo_on_both_apis(neura
     ]
 
 
-def test_each_role_does_what_it_may_in_the_native_api(office, compreface):
-    door, enroller = compreface(office, "identify"), compreface(office, "enroll")
+def test_each_role_does_what_it_may_in_the_native_api(site, compreface):
+    site.enrol("ann", face(0))
+    door, enroller = compreface(site, "identify"), compreface(site, "enroll")
     image = f"/faces/{enroller.get('/faces').json()['faces'][0]['image_id']}"
     for method, path in [("GET", "/faces"), ("POST", "/faces"), ("GET", "/subjects"), ("POST", "/subjects")]:
         assert failure(door.request(method, path)) == (403, 0)

@@ -1,7 +1,5 @@
 """On the drop-in routes a name's case does not count, and a misplaced option is refused."""
 
-import pytest
-
 from tests.generated_faces import face
 from tests.servers import expect
 
@@ -35,17 +33,15 @@ def test_deepstack_names_ignore_case(site):
     assert site.who(face(0, 1)) is None
 
 
-@pytest.mark.parametrize(
-    ("path", "sent"),
-    [
+def test_a_misplaced_name_erases_nobody(site, compreface):
+    site.enrol("ann", face(0))
+    client = compreface(site)
+    for path, sent in [
         ("/faces", {"params": {"subjct": "bob"}}),
         ("/faces", {"params": {"person": "bob"}}),
         ("/faces", {"data": {"subject": "bob"}}),
         ("/subjects", {"params": {"subject": "bob"}}),
         ("/subjects/ann", {"params": {"galery": "annex"}}),
-    ],
-)
-def test_a_misplaced_name_erases_nobody(site, compreface, path, sent):
-    site.enrol("ann", face(0))
-    assert compreface(site).request("DELETE", path, **sent).json()["code"] == 26
+    ]:
+        assert client.request("DELETE", path, **sent).json()["code"] == 26, sent
     assert site.who(face(0, 1)) == "ann"
