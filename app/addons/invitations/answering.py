@@ -15,16 +15,17 @@ from app.errors import Conflict, Invalid, NotFound
 from app.services.common.callers import Caller
 from app.services.common.fields import Record
 from app.services.container import Services
-from app.services.identify.presence import NO_WEIGHTS, check_liveness
 from app.services.state.gallery import Gallery, find_gallery, lock_gallery
 from app.services.state.networks import serving_pipeline
 from app.services.state.subject import find_subject
 from app.vision.face import Flaw
-from app.vision.imaging.picture import Portrait
-from app.vision.liveness import LivenessResult
+from app.vision.imaging.geometry import Detection
+from app.vision.imaging.picture import Picture, Portrait
+from app.vision.liveness import Liveness, LivenessResult
 
 APPROVAL_TIME = timedelta(days=14)
 REQUESTS_A_MINUTE = 120
+MAX_TILT_DEGREES = 60
 DEFAULT_CONSENT = (
     "I agree that a photo of my face, and the numbers computed from it, are stored and used to recognise me for "
     "entry. I can withdraw this at any time by telling whoever invited me."
@@ -94,18 +95,25 @@ class Answering:
             yield connection, *_open(connection, token)
 
     def _examine(self, token: str, image: bytes) -> tuple[Portrait, LivenessResult]:
-        """Raise `Invalid` unless the photo is good and, if the liveness network is there, live."""
-        pipelines = self.services.pipelines
+        """Raise `Invalid` unless enrolment would take the photo and, if the liveness network is there, it is live."""
+        pipelines, checks = self.services.pipelines, list[Liveness]()
+
+        def is_live(picture: Picture, face: Detection) -> bool:
+            """Enrolment asks about its main face first. It finds one that is sideways too, which no door would."""
+            is_upright = abs(face.degrees_to_upright) < MAX_TILT_DEGREES
+            checks.append(pipelines.liveness().check(picture, face) if is_upright else Liveness("spoof"))
+            return checks[-1].result == "live"
+
         with self.services.database.read() as connection:
             _, gallery = _open(connection, token)
-        candidate = self.services.enrolment.examine(gallery.name, image)
-        faces = serving_pipeline(pipelines, gallery, gallery.pipeline or pipelines.preferred).probe(image)
-        liveness = next(iter(check_liveness(pipelines, "observe", faces, {})), None)
-        if liveness is None or liveness.result == "spoof":
+        enrol, test = serving_pipeline(pipelines, gallery).enrol, None if pipelines.liveness_problem else is_live
+        _, portrait = self.services.extractors.submit(enrol, image, is_live=test).result()
+        liveness = checks[0] if test else Liveness("not_checkable")
+        if liveness.result == "spoof":
             raise Invalid("not_live", "This looks like a print or a screen. Face the camera yourself, in even light.")
-        if liveness.reason and liveness.reason != NO_WEIGHTS:
+        if liveness.reason:
             raise Invalid(liveness.reason.code, liveness.reason.detail)
-        return candidate.portrait, liveness.result
+        return portrait, liveness.result
 
 
 def _open(connection: Connection, token: str) -> tuple[Row[Any], Gallery]:

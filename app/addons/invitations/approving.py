@@ -15,7 +15,8 @@ from app.services.common.callers import Caller
 from app.services.common.fields import GalleryName, Record, SubjectId
 from app.services.common.paging import Page, Paging, page
 from app.services.container import Services
-from app.services.people.enrolment import Candidate, Enrolled, Holder
+from app.services.people.enrolment import Candidate
+from app.services.people.enrolment_records import Enrolled, Holder
 from app.services.people.subjects import Consent, Subject, SubjectChange, change_subject, read_subject
 from app.services.state.gallery import find_gallery, lock_gallery
 from app.services.state.subject import find_subject

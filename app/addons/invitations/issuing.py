@@ -1,8 +1,8 @@
 """Making invitations: for one person, for many, and for a badge that is shown at a kiosk."""
 
+import re
 import secrets
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import segno
@@ -24,6 +24,8 @@ from app.storage.tables import subjects
 MAX_PEOPLE = 2000
 KIOSK_LIFETIME = timedelta(minutes=5)
 CSV_COLUMNS = ("subject", "name", "email", "url", "qr_code", "expires_at")
+
+_SOMEONE_ELSES = re.compile("manager|supervisor|host|sponsor|emergency|assistant|invit|parent|guardian")
 
 
 class Terms(Input):
@@ -63,34 +65,31 @@ class KioskInvitation(Record):
     token: str
 
 
-@dataclass(frozen=True)
-class Issuing:
-    database: Database
+def invite(
+    database: Database, caller: Caller, gallery_name: str | None, named: Sequence[str] | None, terms: Terms, own: str
+) -> list[Link]:
+    """A link for each of the people `named`, or else for everyone who needs one. `own` is the request's address."""
+    expires_at = now() + timedelta(days=terms.days)
+    with database.write() as connection:
+        gallery = lock_gallery(connection, caller.gallery_for(gallery_name))
+        people = _without_face(connection, gallery) if named is None else _named(connection, gallery, named)
+        issued = [(person, *_issue(connection, caller, gallery, person, expires_at)) for person in people]
+    page = f"{str(terms.base_url or own).rstrip('/')}/invitation"
+    # A browser sends the part after # to nobody, so the token is in no proxy's log.
+    return [_link(number, person, f"{page}#{token}", expires_at) for person, number, token in issued]
 
-    def invite(
-        self, caller: Caller, gallery_name: str | None, named: Sequence[str] | None, terms: Terms, own_url: str
-    ) -> list[Link]:
-        """A link for each of the people `named`, or else for everyone who needs one."""
-        expires_at = now() + timedelta(days=terms.days)
-        with self.database.write() as connection:
-            gallery = lock_gallery(connection, caller.gallery_for(gallery_name))
-            people = _without_face(connection, gallery) if named is None else _named(connection, gallery, named)
-            issued = [(person, *_issue(connection, caller, gallery, person, expires_at)) for person in people]
-        page = f"{str(terms.base_url or own_url).rstrip('/')}/invitation"
-        # A browser sends the part after # to nobody, so the token is in no proxy's log.
-        return [_link(number, person, f"{page}#{token}", expires_at) for person, number, token in issued]
 
-    def invite_at_kiosk(self, caller: Caller, door: Door, badge: str) -> KioskInvitation | None:
-        """None unless the badge has a holder who may be asked for a photo."""
-        if not door.policy.enrol_by_badge or door.policy.locked_down:
-            raise Forbidden("enrolment_off", "This door enrols people only with `enrol_by_badge`, and not in lockdown.")
-        with self.database.write() as connection:
-            gallery = lock_gallery(connection, door.gallery)
-            holder = badge_holder(connection, gallery, badge)
-            if not holder or not _without_face(connection, gallery, holder):
-                return None
-            _, token = _issue(connection, caller, gallery, holder, now() + KIOSK_LIFETIME, door.name)
-        return KioskInvitation(token=token)
+def invite_at_kiosk(database: Database, caller: Caller, door: Door, badge: str) -> KioskInvitation | None:
+    """None unless the badge has a holder who may be asked for a photo."""
+    if not door.policy.enrol_by_badge or door.policy.locked_down:
+        raise Forbidden("enrolment_off", "This door enrols people only with `enrol_by_badge`, and not in lockdown.")
+    with database.write() as connection:
+        gallery = lock_gallery(connection, door.gallery)
+        holder = badge_holder(connection, gallery, badge)
+        if not holder or not _without_face(connection, gallery, holder):
+            return None
+        _, token = _issue(connection, caller, gallery, holder, now() + KIOSK_LIFETIME, door.name)
+    return KioskInvitation(token=token)
 
 
 def has_left(person: SubjectRow) -> bool:
@@ -142,13 +141,19 @@ def _issue(
 
 
 def _link(number: int, person: SubjectRow, url: str, expires_at: datetime) -> Link:
-    emails = (value for field, value in person.metadata.items() if "mail" in field.casefold() and "@" in str(value))
     return Link(
         id=number,
         subject=person.external_id,
         name=person.name,
-        email=next(map(str, emails), None),
+        email=_email_of(person),
         url=url,
         qr_code=segno.make_qr(url, error="m").png_data_uri(scale=6),
         expires_at=expires_at,
     )
+
+
+def _email_of(person: SubjectRow) -> str | None:
+    """Whoever gets the link can send their face, so `host_email` will not do. Of several, the plainest name wins."""
+    emails = {field.casefold(): value for field, value in person.metadata.items() if isinstance(value, str)}
+    own = [field for field in emails if "mail" in field and "@" in emails[field] and not _SOMEONE_ELSES.search(field)]
+    return emails[min(own, key=len)] if own else None

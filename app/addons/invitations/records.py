@@ -1,7 +1,6 @@
 """An invitation's row, from its link to the admin's decision, and its events."""
 
 import hashlib
-from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, Literal, NotRequired
 
@@ -16,7 +15,7 @@ from app.storage import scrubbing
 from app.storage.tables import Json, Moment, Sealed, created_at, galleries, numbered, owner, subjects
 
 Status = Literal["open", "waiting", "approved", "rejected", "declined", "revoked", "expired"]
-UNFINISHED: tuple[Status, ...] = ("open", "waiting")
+_UNFINISHED: tuple[Status, ...] = ("open", "waiting")
 
 invitations = numbered(
     "invitations",
@@ -56,7 +55,7 @@ def has_lapsed(moment: datetime) -> ColumnElement[bool]:
     """Whether an unfinished invitation is past its time, or its person has withdrawn consent since it was made."""
     withdrawn_at = select(subjects.c.consent_withdrawn_at).where(subjects.c.id == invitations.c.subject_id)
     withdrawn = withdrawn_at.correlate(invitations).scalar_subquery() >= invitations.c.created_at
-    return invitations.c.status.in_(UNFINISHED) & ((invitations.c.expires_at <= moment) | withdrawn)
+    return invitations.c.status.in_(_UNFINISHED) & ((invitations.c.expires_at <= moment) | withdrawn)
 
 
 def status_now() -> ColumnElement[str]:
@@ -70,13 +69,13 @@ def with_people() -> Select[*tuple[Any, ...]]:
     return select(*plain, status_now().label("status"), *person).select_from(invitations.join(subjects).join(galleries))
 
 
-def finish(connection: Connection, which: ColumnElement[bool], status: Status) -> Sequence[int]:
-    """End the unfinished invitations that match `which`, erase their photos, and return their ids."""
-    unfinished = which & invitations.c.status.in_(UNFINISHED)
+def finish(connection: Connection, which: ColumnElement[bool], status: Status) -> int:
+    """End the unfinished invitations that match `which`, erase their photos, and count them."""
+    unfinished = which & invitations.c.status.in_(_UNFINISHED)
     if connection.scalar(select(invitations.c.id).where(unfinished, invitations.c.jpeg.is_not(None)).limit(1)):
         scrubbing.note_erasure(connection)
     ending = update(invitations).where(unfinished).values(status=status, jpeg=None, framing=None)
-    return connection.scalars(ending.returning(invitations.c.id)).all()
+    return connection.execute(ending).rowcount
 
 
 def log(connection: Connection, caller: Caller, what: str, gallery: Gallery, row: Row[Any], **more: bool) -> None:

@@ -7,17 +7,10 @@ from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.responses import HTMLResponse
 
 from app.addons.doors.routes import Name, Parts, own_door
+from app.addons.invitations import issuing
 from app.addons.invitations.answering import Answering, Check, Welcome
 from app.addons.invitations.approving import Approving, Invitation, InvitationQuery, Review
-from app.addons.invitations.issuing import (
-    CSV_COLUMNS,
-    Badge,
-    Issuing,
-    KioskInvitation,
-    Link,
-    NewInvitation,
-    NewInvitations,
-)
+from app.addons.invitations.issuing import CSV_COLUMNS, Badge, KioskInvitation, Link, NewInvitation, NewInvitations
 from app.api.guard import Admin, Facegate, Privacy, Terminal
 from app.api.openapi import PHOTO_BODY
 from app.api.routes.common import JPEG, Id, InGallery, guarded_router
@@ -26,7 +19,7 @@ from app.api.uploads import unpack
 from app.csv_text import BOM, csv_text
 from app.errors import Conflict
 from app.services.common.paging import Page
-from app.services.people.enrolment import Enrolled
+from app.services.people.enrolment_records import Enrolled
 
 CONSOLE = Path(__file__).parent / "console"
 
@@ -37,7 +30,7 @@ for_invitees = APIRouter(tags=["Invitations"])
 @router.post("/invitations", status_code=201)
 def invite(caller: Admin, services: Facegate, request: Request, new: NewInvitation, gallery: InGallery = None) -> Link:
     """A link with which one person sends their own photo. It works once."""
-    return Issuing(services.database).invite(caller, gallery, [new.subject], new, _own_url(request))[0]
+    return issuing.invite(services.database, caller, gallery, [new.subject], new, _own_url(request))[0]
 
 
 @router.post("/invitations.csv", response_class=Response, responses={200: {"content": {"text/csv": {}}}})
@@ -45,7 +38,7 @@ def invite_many(
     caller: Admin, services: Facegate, request: Request, new: NewInvitations, gallery: InGallery = None
 ) -> Response:
     """A link for each of many people, for a mail merge."""
-    links = Issuing(services.database).invite(caller, gallery, new.subjects, new, _own_url(request))
+    links = issuing.invite(services.database, caller, gallery, new.subjects, new, _own_url(request))
     rows = [[getattr(link, column) for column in CSV_COLUMNS] for link in links]
     return Response(BOM + csv_text([CSV_COLUMNS, *rows]), media_type="text/csv")
 
@@ -55,7 +48,7 @@ def invite_at_kiosk(caller: Terminal, services: Facegate, doors: Parts, name: Na
     """For a kiosk: a short invitation for the holder of a badge, if they have no face yet."""
     door = own_door(caller, doors, name)
     services.rate_limits.check_refusals(caller)
-    if invitation := Issuing(services.database).invite_at_kiosk(caller, door, shown.badge):
+    if invitation := issuing.invite_at_kiosk(services.database, caller, door, shown.badge):
         return invitation
     services.rate_limits.count_refusal(caller)
     raise Conflict("not_invited", "This badge cannot be used to enrol. Please ask for help.")

@@ -10,11 +10,13 @@ import cv2
 import httpx
 import numpy as np
 import pytest
+from PIL import Image, ImageOps
 
 from app.addons.invitations import ADDON
 from app.clock import now
 from app.settings import Settings
 from app.storage.opening import open_database
+from tests.mostly_sqlite import on_both_databases
 from tests.servers import Server, expect
 from tests.shared_data import shared
 
@@ -27,7 +29,9 @@ def server(new_database, tmp_path_factory):
 
 
 @pytest.fixture
-def site(server):
+def site(request):
+    """Only the tests `on_both_databases` get the module's own server, which is encrypted."""
+    server = request.getfixturevalue("server" if "server" in request.fixturenames else "neural_server")
     with closing(server.new_site(cropped=False, require_consent=True, consent_text="We keep your face.")) as client:
         add(client, "e-1", name="Night shift", badge="0042")
         yield client
@@ -78,6 +82,7 @@ def pictures_held(site, subject="e-1"):
     return [name for name in export.namelist() if name.endswith(".jpg")]
 
 
+@on_both_databases
 def test_a_face_opens_nothing_until_it_is_approved(site, selfie):
     invitee, spare = invite(site), invite(site)
     welcome = expect(invitee.ask(), 200)
@@ -102,6 +107,7 @@ def test_a_face_opens_nothing_until_it_is_approved(site, selfie):
     expect(site.delete(invitee.route), 409, "invitation_approved")
 
 
+@on_both_databases
 def test_a_link_works_once_even_when_it_is_used_twice_at_once(site, selfie):
     invitee = invite(site)
     consent = expect(invitee.ask(), 200)["consent"]
@@ -114,6 +120,11 @@ def test_a_link_is_no_key(site):
     with closing(site.server.site(site.gallery, invite(site).token)) as holder:
         assert {holder.get(path).status_code for path in ("/v1/whoami", "/v1/subjects", "/v1/invitations")} == {401}
     assert Invitee(site, site.key).has_ended
+
+
+def test_a_link_is_not_addressed_to_someone_else(site):
+    site.edit("e-1", metadata={"host_email": "host@site.example", "Manager e-mail": "boss@site.example"})
+    assert expect(site.post("/v1/invitations", json={"subject": "e-1"}), 201)["email"] is None
 
 
 def test_the_qr_code_holds_the_link(site):
@@ -133,6 +144,21 @@ def test_a_poor_or_printed_photo_is_refused_and_the_link_stays(site, selfie, sam
     expect(invitee.send(image), 422, code)
     assert expect(invitee.ask("POST", "/check", content=selfie), 200) == {"flaw": None}
     assert status(site, invitee) == "open"
+
+
+@pytest.mark.parametrize("degrees", [90, 180])
+def test_a_face_that_is_not_upright_is_not_taken_for_live(site, selfie, degrees):
+    ImageOps.exif_transpose(Image.open(io.BytesIO(selfie))).rotate(degrees, expand=True).save(
+        file := io.BytesIO(), "BMP"
+    )
+    expect(invite(site).send(file.getvalue()), 422, "not_live")
+
+
+def test_without_the_liveness_network_the_admin_is_told(sqlite_server, orl):
+    with closing(sqlite_server.new_site()) as site:
+        add(site, "e-1")
+        findings = site.read(invite(site, image=orl(5)).route)["findings"]
+    assert [each["code"] for each in findings] == ["liveness_not_checked"]
 
 
 def test_only_the_admin_learns_that_a_face_is_enrolled_as_someone_else(site, selfie):
@@ -155,6 +181,7 @@ def test_consent_is_to_the_text_that_was_shown(site, selfie):
     expect(invitee.send(selfie, shown), 409, "consent_text_changed")
 
 
+@on_both_databases
 def test_every_way_to_end_an_invitation_ends_its_link_and_erases_its_photo(site, selfie):
     revoked, rejected, declined = invite(site), invite(site, image=selfie), invite(site)
     for each in (revoked, rejected):
@@ -195,8 +222,9 @@ def test_erasure_takes_the_invitations_and_another_gallery_never_sees_them(site,
     expect(site.get(f"{invitee.route}/image"), 404, "invitation_not_found")
 
 
+@on_both_databases
 def test_the_csv_has_everyone_who_needs_a_link(site, selfie):
-    add(site, "=1+1", name="@visitor", metadata={"E-mail": "desk@site.example"})
+    add(site, "=1+1", name="@visitor", metadata={"work_email_2": "old@site.example", "E-mail": "desk@site.example"})
     for subject in ("declined", "waiting", "enrolled"):
         add(site, subject, consent={})
     add(site, "left", active=False)
@@ -238,6 +266,7 @@ def test_a_kiosk_invites_only_where_the_door_allows_it_and_the_holder_has_no_fac
     assert (waiting["door"], site.read("/v1/subjects/e-1")["consent"]["basis"]) == (site.gallery, "kiosk")
 
 
+@on_both_databases
 def test_a_restore_reopens_no_link_and_brings_back_no_rejected_photo(site, selfie, tmp_path):
     used, revoked, untouched = invite(site), invite(site), invite(site)
     rejected, waiting = invite(site, image=selfie), invite(site, image=selfie)
