@@ -1,6 +1,7 @@
 """Signing in at a real provider, by hand and in a browser."""
 
 import json
+import re
 import shutil
 import subprocess
 from contextlib import contextmanager
@@ -13,14 +14,15 @@ from playwright.sync_api import sync_playwright
 from pydantic import ValidationError
 from sqlalchemy import select, update
 
+from app.addons.sso import ADDON
 from app.addons.sso.settings import SignOnSettings
 from app.clock import now
 from app.errors import FacegateError
 from app.storage.tables import keys
 from tests.durability.consistency import database_of
 from tests.receivers import Receiver
-from tests.servers import ADMIN_KEY, Server, eventually, expect
-from tests.shared_data import missing
+from tests.servers import ADMIN_KEY, Server, expect
+from tests.shared_data import CHECKOUT, missing
 
 PROVIDER = Path(__file__).parent / "provider"
 ROLES = {"admins": "admin", "guards": "guard", "desk": {"role": "enroll", "groups": ["visitors"]}}
@@ -137,25 +139,28 @@ def test_a_session_is_good_on_every_replica_until_it_ends(server, own_server):
         with database.write() as connection:
             connection.execute(update(keys).where(keys.c.operator).values(expires_at=now()))
         expect(browser.get("/v1/whoami"), 401)
+        ADDON.hooks.purge(database, now())
         with database.read() as connection:
-            eventually(lambda: connection.execute(select(keys).where(keys.c.operator)).all() == [])
+            assert connection.execute(select(keys).where(keys.c.operator)).all() == []
 
 
 def test_an_operator_signs_in_and_out_in_a_browser(server):
     executable = shutil.which("chromium") or missing("chromium is not on the PATH")
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=executable) as chromium:
+    options = {"executable_path": executable, "args": ["--disable-gpu"]}
+    with sync_playwright() as playwright, playwright.chromium.launch(**options) as chromium:
+        page = chromium.new_context().new_page()
 
         def sign_in(account):
-            page = chromium.new_context().new_page()
+            page.context.clear_cookies()
             page.goto(server.url)
             page.get_by_role("link", name="Sign in with your company account").click()
             page.get_by_label("Account").fill(account)
             page.keyboard.press("Enter")
-            return page
 
-        expect_page(sign_in("staff").get_by_text("You are in no group that has a role")).to_be_visible(timeout=30_000)
+        sign_in("staff")
+        expect_page(page.get_by_text("You are in no group that has a role")).to_be_visible(timeout=30_000)
 
-        page = sign_in("guards")
+        sign_in("guards")
         expect_page(page.get_by_role("navigation")).to_contain_text("Events", timeout=30_000)
         [cookie] = [each for each in page.context.cookies() if each["name"].startswith("facegate")]
         assert (cookie["httpOnly"], cookie["sameSite"], page.evaluate("document.cookie")) == (True, "Strict", "")
@@ -173,10 +178,16 @@ def test_an_operator_signs_in_and_out_in_a_browser(server):
     expect(server.site().get("/v1/whoami", headers={"x-api-key": cookie["value"]}), 401)
 
 
-def test_it_is_off_until_configured(own_server):
-    site = own_server().start().site()
+def test_it_is_off_until_configured(sqlite_server):
+    site = sqlite_server.site()
     assert site.read("/sso/status") == {"configured": False, "signed_in": False}
     expect(site.get("/sso/login"), 404, "sign_on_off")
+
+
+def test_the_manuals_map_of_roles_is_valid():
+    [roles] = re.findall(r"```json\n(.*?)```", (CHECKOUT / "docs/directory.md").read_text(), re.DOTALL)
+    settings = SignOnSettings(**CLIENT | {"oidc_issuer": "https://id.example", "oidc_roles": roles})
+    assert settings.rights_for(["reception"]).groups == ["visitors"]
 
 
 def test_roles_are_read_from_pairs_too():
