@@ -73,8 +73,9 @@ def commands_in(code):
     command = ""
     for line in code.splitlines(keepends=True):
         command += line
-        parsed = subprocess.run(["bash", "-n"], input=command, capture_output=True, text=True)
-        if not parsed.stderr and not command.endswith("\\\n"):
+        if command.endswith("\\\n"):
+            continue
+        if not subprocess.run(["bash", "-n"], input=command, capture_output=True, text=True).stderr:
             yield command
             command = ""
     assert not command
@@ -162,7 +163,9 @@ def test_the_examples_work_as_written(page, stock, stub, tmp_path):
         return
     find_program("curl")
     shutil.copytree(stock, tmp_path, dirs_exist_ok=True)
-    with Server(tmp_path, weights_dir=shared("weights"), admin_key=None) as server:
+    with Server(
+        tmp_path, weights_dir=shared("weights"), admin_key=None, empty=page == CHECKOUT / "README.md"
+    ) as server:
         key, address = (server.data_dir / "admin.key").read_text().strip(), server.url.removeprefix("http://")
         script = SHELL + f'facegate() {{ {shlex.join(forked_facegate())} "$@"; }}\n'
         script += "".join(as_shell(kind, on_loopback(code, address, stub)) for kind, code in steps)
@@ -170,5 +173,6 @@ def test_the_examples_work_as_written(page, stock, stub, tmp_path):
         (tmp_path / ".script").write_text(script)
         options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": 2 * PATIENCE_SECONDS}
         done = subprocess.run(["bash", ".script"], cwd=tmp_path, env=variables, **options)
+        server.kill()  # stopping in good order takes a while
     output = (tmp_path / ".output").read_text(errors="replace") if (tmp_path / ".output").exists() else ""
     assert done.returncode == 0, done.stdout + done.stderr or output

@@ -1,15 +1,16 @@
 """`facegate import`, against a real server."""
 
-import json
 import unicodedata
 
 import pytest
-from typer.testing import CliRunner
 
-from app.cli import add_addon_commands, cli
+from app.cli import add_addon_commands
 from app.errors import FacegateError
+from tests.client.command_line import facegate
 from tests.generated_faces import face
 from tests.rosters import workbook, zipped
+
+__all__ = ["facegate"]
 
 ROSTER = "ID;Name;Badge;Active;Valid until;Photo\n"
 
@@ -20,18 +21,6 @@ add_addon_commands()
 @pytest.fixture(autouse=True)
 def small_requests(monkeypatch):
     monkeypatch.setattr("app.addons.roster.sending.PHOTOS_A_REQUEST", 2)
-
-
-@pytest.fixture
-def facegate(site):
-    def run(*arguments, key=site.key, status=0):
-        variables = {"FACEGATE_URL": site.server.url, "FACEGATE_KEY": key}
-        words = [*map(str, arguments), "--gallery", site.gallery]
-        result = CliRunner().invoke(cli, words, env=variables, catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return json.loads(result.stdout) if "--json" in arguments else result.stdout
-
-    return run
 
 
 @pytest.fixture
@@ -133,15 +122,6 @@ def test_a_refused_badge_does_not_hold_up_a_suspension(import_roster, site):
     assert site.identify(face(1, 5))["decision"] == "denied"
 
 
-def test_a_stale_roster_lifts_no_suspension_unasked(import_roster, site):
-    import_roster(row := "ann;;;yes;;pics/0.png")
-    site.edit("ann", active=False)
-    assert import_roster(row, status=3)["refused"][0]["code"] == "suspended"
-    assert site.who(face(0, 5)) is None
-    import_roster(row, "--reinstate")
-    assert site.who(face(0, 5)) == "ann"
-
-
 @pytest.mark.parametrize("maker", ["a folder", "Finder", "Explorer"])
 def test_a_workbook_finds_its_photos_by_id(facegate, folder, site, maker):
     photos = {"Zoë.png": face(0), "007.png": face(1), "007_2.png": face(1, 1), "left.png": face(2)}
@@ -226,13 +206,16 @@ def test_photo_cells_find_their_files_whatever_the_case_or_accents(facegate, fol
     assert photo_counts(site) == {"e1": 2, "e2": 2}
 
 
-def test_a_deleted_photo_stays_deleted(import_roster, site):
+def test_a_suspension_and_a_deleted_photo_stay_until_they_are_reinstated(import_roster, site):
     import_roster(row := "ann;;;yes;;pics/0.png")
     [photo] = site.items("/v1/subjects/ann/images")
     site.delete(f"/v1/subjects/ann/images/{photo['id']}").raise_for_status()
     assert [each["code"] for each in import_roster(row)["warnings"]] == ["photo_deleted"]
-    assert photo_counts(site) == {"ann": 0}
+    site.edit("ann", active=False)
+    assert import_roster(row, status=3)["refused"][0]["code"] == "suspended"
+    assert (photo_counts(site), site.read("/v1/subjects/ann")["active"]) == ({"ann": 0}, False)
     assert import_roster(row, "--reinstate")["stored"] == 1
+    assert site.who(face(0, 5)) == "ann"
 
 
 def test_someone_from_a_folder_is_a_leaver_once_a_roster_has_listed_them(facegate, folder, site):

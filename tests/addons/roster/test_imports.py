@@ -4,7 +4,7 @@ import struct
 import zlib
 
 import pytest
-from sqlalchemy import delete, update
+from sqlalchemy import delete, select, update
 
 from app.addons.roster import imports, planning
 from app.addons.roster.imports import Imports
@@ -16,10 +16,11 @@ from app.services.people.subjects import NewSubject, SubjectChange
 from app.settings import Settings
 from app.storage.database import disk_full
 from app.storage.tables import changes, events, subjects
+from tests.addons.housekeeping import erase_what_is_due
 from tests.generated_faces import face
 from tests.mostly_sqlite import on_both_databases
 from tests.rosters import workbook, zipped
-from tests.servers import eventually, expect
+from tests.servers import expect
 
 
 def send(site, roster, status=200, code=None, parts=None, **options):
@@ -248,14 +249,15 @@ def test_only_a_yes_gives_consent_and_a_no_stops_matches(server, is_required):
 
 
 def test_a_past_erasure_date_needs_permission_and_an_erased_id_is_skipped(site):
-    site.enrol("ann", face(0))
+    site.post("/v1/subjects", json={"id": "ann"})
     roster = "id,erase_after\nann,2020-01-01\nbob,2020-01-01"
     preview = send(site, roster, dry_run=True)
     assert [codes(each["warnings"]) for each in preview["people"]] == [["erased_now"], ["erasure_due"]]
     send(site, roster, 422, "would_erase")
     assert stored(site, "erase_after") == {"ann": None}
     send(site, roster, allow_erasure=True)
-    eventually(lambda: not stored(site, "id"))
+    erase_what_is_due(site.server)
+    assert not stored(site, "id")
 
     assert send(site, roster)["counts"]["skip"] == 2
     ann = by_id(send(site, "id\nann\nbob"))["ann"]
@@ -395,7 +397,8 @@ def test_any_deal_of_badges_ends_as_previewed(services, monkeypatch):
 
         for person in (each for each in preview.people if each.action != "skip"):
             held[person.id] = person.changes[0].new if person.changes else held.get(person.id)
-        assert {each: services.subjects.get(SERVICE, None, each).badge for each in held} == held
+        with services.database.read() as connection:
+            assert dict(connection.execute(select(subjects.c.external_id, subjects.c.badge)).all()) == held
         refused = {person.id for person in preview.people if person.refusal}
         for person in (each for each in people if each.badge):
             [holder] = [each for each in held if held[each] == person.badge]

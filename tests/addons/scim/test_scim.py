@@ -7,9 +7,10 @@ import pytest
 from scim2_client.engines.httpx2 import SyncSCIMClient
 from scim2_tester import Status, check_server
 
+from tests.addons.housekeeping import erase_what_is_due
 from tests.generated_faces import face
 from tests.mostly_sqlite import on_both_databases
-from tests.servers import eventually, expect
+from tests.servers import expect
 
 USER, GROUP = (f"urn:ietf:params:scim:schemas:core:2.0:{kind}" for kind in ("User", "Group"))
 ENTERPRISE = "urn:ietf:params:scim:schemas:extension:enterprise:2.0:User"
@@ -215,7 +216,8 @@ def test_a_deleted_user_is_suspended_at_once_and_erased_later_unless_hired_again
     assert (site.who(face(0, 1)), stored(site, "erase_after")) == ("ann", {"ann": None})
     directory.delete(f"/Users/{ann}")
     site.edit("ann", erase_after="2020-01-01T00:00:00Z")
-    eventually(lambda: not stored(site, "id"))
+    erase_what_is_due(site.server)
+    assert not stored(site, "id")
     directory.hire("ann")
     assert stored(site, "photos") == {"ann": 0}
 
