@@ -22,7 +22,7 @@ def one_line(result):
 
 
 def test_the_first_key_is_generated_kept_private_and_recoverable(own_server):
-    server = own_server(admin_key=None).start()
+    server = own_server(admin_key=None, empty=True).start()
     key_file = server.data_dir / "admin.key"
     key = key_file.read_text().strip()
     assert str(key_file) in server.log

@@ -21,7 +21,7 @@ def test_only_a_client_that_trusts_the_authority_is_served(own_server, tmp_path)
         httpx.get(server.url.replace("https", "http") + "/healthz", trust_env=False)
     for ca_file in (None, other.ca):
         with pytest.raises(FacegateError, match="give the CA file"):
-            Facegate(server.url, ADMIN_KEY, ca_file=ca_file).subject("ann")
+            Facegate(server.url, ADMIN_KEY, ca_file=ca_file, patience=0).subject("ann")
     with Facegate(server.url, ADMIN_KEY, ca_file=files.ca) as facegate:
         facegate.enroll("ann", face(0), cropped=True)
         assert facegate.identify(face(0, 1), cropped=True)["subject"] == "ann"
