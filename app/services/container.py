@@ -24,7 +24,7 @@ from app.services.identify.identification import Identification
 from app.services.models.registry import Registry
 from app.services.people.enrolment import Enrolment
 from app.services.people.erasure import Erasure
-from app.services.people.learning import LearnedFaces, Learning
+from app.services.people.learning import Learning
 from app.services.people.photos import Photos
 from app.services.people.subjects import Subjects
 from app.services.search.cache import Cache
@@ -69,7 +69,6 @@ class Services:
         self.examinations = Examinations(database)
         self.galleries = Galleries(database, cache, pipelines)
         self.learning = Learning(database, cache)
-        self.learned = LearnedFaces(database)
         self.identification = Identification(database, cache, pipelines, self.metrics, self.learning.consider)
         self.jobs = Jobs(database)
         self.keys = Keys(database, settings, hooks, pipelines)

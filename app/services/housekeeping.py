@@ -23,7 +23,6 @@ from app.services.activity.pictures import purge_pictures
 from app.services.activity.webhooks import FINISHED_ORPHAN
 from app.services.gallery.galleries import Galleries
 from app.services.people.erasure import Erasure
-from app.services.people.learning import purge_learned
 from app.services.state.hooks import Hooks
 from app.settings import Settings
 from app.storage import backup, facts, scrubbing
@@ -106,7 +105,6 @@ class Housekeeping:
     def _purge(self, moment: datetime) -> None:
         """Delete what is due by `moment`. No step reads the clock again, since it may jump meanwhile."""
         self.erasure.purge(moment)
-        purge_learned(self.database, moment)
         purge_pictures(self.database, moment)
         for each in self.hooks:
             each.purge(self.database, moment)

@@ -59,7 +59,7 @@ def readiness(services: Facegate) -> Readiness:
 
 @router.get("/metrics", response_class=Response, responses={200: {"content": {"text/plain": {}}}})
 def metrics(caller: Monitor, services: Facegate) -> Response:
-    """Metrics for Prometheus. Any key that is not bound to a door may read them; one bound to a gallery, its own."""
+    """Metrics for Prometheus. A key that is bound to a gallery reads only that gallery's."""
     with waiting(PROMPT):
         return Response(services.metrics.exposition(caller.gallery), media_type=CONTENT_TYPE_LATEST)
 

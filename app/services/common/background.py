@@ -74,8 +74,7 @@ def is_free(until: Column[Any], moment: object) -> ColumnElement[bool]:
     return until.is_(None) | (until <= moment)
 
 
-def lease(until: Column[Any], seconds: float, mine: ColumnElement[bool] | None = None) -> Update:
-    """A statement that takes free rows for `seconds`, and renews those that are `mine`. Narrow it with `where`."""
+def lease(until: Column[Any], seconds: float) -> Update:
+    """A statement that takes free rows for `seconds`. Narrow it with `where`."""
     moment = now()
-    available = is_free(until, moment) if mine is None else is_free(until, moment) | mine
-    return update(until.table).where(available).values({until.name: moment + timedelta(seconds=seconds)})
+    return update(until.table).where(is_free(until, moment)).values({until.name: moment + timedelta(seconds=seconds)})
