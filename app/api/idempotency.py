@@ -10,7 +10,6 @@ import anyio
 from fastapi import Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
-from python_multipart.multipart import parse_options_header
 
 from app.api.bodies import replaying
 from app.api.upload_queue import UploadQueue
@@ -73,9 +72,8 @@ async def _claim_or_recall(replies: Replies, request: Retryable) -> Reply | None
 
 def _digest(request: Request, body: Body) -> bytes:
     """Of the address and the body. A multipart boundary is left out, since clients choose a new one each time."""
-    boundary = parse_options_header(body.content_type)[1].get(b"boundary")
     digest = hashlib.sha256(json.dumps([request.url.path, sorted(request.query_params.multi_items())]).encode())
-    digest.update(body.data.replace(b"--" + boundary, b"--") if boundary else body.data)
+    digest.update(body.data.replace(b"--" + body.boundary, b"--") if body.boundary else body.data)
     return digest.digest()
 
 

@@ -1,4 +1,5 @@
 import json
+from contextlib import closing
 
 import httpx
 import pytest
@@ -30,6 +31,15 @@ def test_only_a_client_that_trusts_the_authority_is_served(own_server, tmp_path)
     server.environment["SSL_CERT_FILE"] = str(files.ca)
     assert server.command("status", "--url", server.url).returncode == 0
     assert '"error"' not in server.log
+
+
+def test_an_idle_client_does_not_hold_up_the_stop(own_server, tmp_path):
+    files = issue(tmp_path / "tls")
+    server = own_server(tls_cert=files.cert, tls_key=files.key).start()
+    with closing(server.site()) as idle:
+        idle.read("/healthz")
+        server.stop()
+    assert '"error"' not in server.log, "the time for a graceful shutdown ran out"
 
 
 def test_unusable_files_stop_the_start_with_the_cause(own_server, tmp_path):

@@ -137,8 +137,6 @@ def test_workers_serve_tls_share_a_postgres_and_end_with_a_killed_supervisor(own
     one, other = at_each_worker(server.site())
     one.enrol("ann", face(0))
     assert other.who(face(0, 1)) == "ann"
-    for client in (one, other):
-        client.close()  # a worker would wait for an idle client to answer the end of TLS
     assert '"error"' not in server.log
     workers = workers_of(server)
     server.kill()
