@@ -6,29 +6,18 @@ import subprocess
 import sys
 
 import pytest
-from typer.testing import CliRunner
 
-from app.cli import cli
 from app.errors import FacegateError
 from app.terminal import connect
+from tests.client.command_line import facegate
 from tests.generated_faces import face
+
+__all__ = ["facegate"]
 
 
 @pytest.fixture
 def server(sqlite_server):
     return sqlite_server
-
-
-@pytest.fixture
-def facegate(site):
-    def run(*arguments, key=site.key, status=0):
-        variables = {"FACEGATE_URL": site.server.url, "FACEGATE_KEY": key}
-        words = [*map(str, arguments), "--gallery", site.gallery]
-        result = CliRunner().invoke(cli, words, env=variables, catch_exceptions=False)
-        assert result.exit_code == status, result.output
-        return json.loads(result.stdout) if "--json" in arguments else result.stdout
-
-    return run
 
 
 def test_identify_succeeds_only_if_every_photo_matches(facegate, tmp_path, site):
