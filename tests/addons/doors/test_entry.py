@@ -7,7 +7,7 @@ from app.addons.doors.outcome import Attempt
 from app.addons.doors.settings import DoorChange, NewDoor
 from app.errors import NotFound
 from app.services.common.callers import SERVICE
-from app.services.people.enrolment import EnrolOptions
+from app.services.people.enrolment_records import EnrolOptions
 from tests.api.test_liveness import sample
 from tests.in_process import machines
 from tests.shared_data import shared
