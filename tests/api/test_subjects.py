@@ -60,6 +60,7 @@ def test_ids_and_badges_are_unique(site):
         ({"valid_until": "2030-01-01"}, "time zone"),
         ({"valid_until": "2019-01-01T00:00:00Z"}, "valid_from"),
         ({"erase_after": "0001-01-01T00:00:00+05:00"}, "erase_after"),
+        ({"consent": {"given_at": "1980-01-01T00:00:00+05:00"}}, "given_at"),
         ({"erase_after": 30}, "erase_after"),
         ({"name": "two\nlines"}, "name"),
     ],

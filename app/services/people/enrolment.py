@@ -14,7 +14,7 @@ from app.services.activity import audit
 from app.services.activity.event_types import EnrolledDetails, RefusalDetails
 from app.services.common.callers import Caller
 from app.services.people.enrolment_checks import Vetting
-from app.services.people.enrolment_records import Enrolled, EnrolOptions, Holder, PhotoResult  # noqa: F401
+from app.services.people.enrolment_records import Enrolled, EnrolOptions, PhotoResult
 from app.services.people.subjects import Consent, NewSubject, insert_subject
 from app.services.search.cache import Cache
 from app.services.state.gallery import Gallery, advance, find_gallery, lock_gallery, set_gallery
@@ -84,14 +84,6 @@ class Enrolment:
         if isinstance(outcome, FacegateError):
             raise outcome  # only now, so that its entry in the audit log is committed
         return outcome
-
-    def examine(self, gallery_name: str, image: bytes) -> Candidate:
-        """Check a photo by itself as `enrol` would, and store nothing. An unusable one is raised."""
-        with self.database.read() as connection:
-            pipeline = serving_pipeline(self.pipelines, find_gallery(connection, gallery_name))
-        if isinstance(extracted := self._extract(pipeline, image, EnrolOptions()), FacegateError):
-            raise extracted
-        return Candidate(*extracted, hashlib.sha256(image).hexdigest(), pipeline.name)
 
     def finding(self, caller: Caller, gallery_name: str, external_id: str, photo: Candidate) -> FacegateError | None:
         """Why the photo would be refused now, when compared with the faces enrolled."""

@@ -95,6 +95,17 @@ class Erasure:
         self._purge_leavers_faces(moment)
         self._purge_learned(moment)
 
+    @contextmanager
+    def erasing(self, caller: Caller, gallery_name: str | None) -> Iterator[tuple[Connection, Gallery]]:
+        """A transaction with the gallery locked. Afterwards SQLite's log and this process's cache are cleared."""
+        name = caller.gallery_for(gallery_name)
+        with self.database.write() as connection:
+            yield connection, lock_gallery(connection, name)
+        with suppress(FacegateError):  # the erasure stands, and housekeeping does these again
+            scrubbing.empty_log(self.database)
+            with self.database.read() as connection:
+                self.cache.view(connection, name)
+
     def _purge_people(self, moment: datetime) -> None:
         with self.database.read() as connection:
             names = galleries_with(connection, subjects, due := subjects.c.erase_after <= moment)
@@ -112,7 +123,8 @@ class Erasure:
                     leavers = connection.scalars(_leavers(gallery, moment)).all()
                     connection.execute(delete(pictures).where(among(pictures.c.subject_id, leavers)))
                     scrubbing.note_erasure(connection)
-                    self.erase_photos(connection, SERVICE, gallery, among(photos.c.subject_id, leavers))
+                    theirs = among(photos.c.subject_id, leavers)
+                    erase_photos(connection, self.database.cipher, SERVICE, gallery, theirs)
 
     def _purge_learned(self, moment: datetime) -> None:
         """One batch of the faces that have expired, or whose person has withdrawn consent."""
@@ -125,23 +137,6 @@ class Erasure:
         for name in names:
             with suppress(NotFound), self.erasing(SERVICE, name) as (connection, gallery):
                 erase_learned(connection, self.database.cipher, gallery, batch)
-
-    def erase_photos(
-        self, connection: Connection, caller: Caller, gallery: Gallery, which: ColumnElement[bool]
-    ) -> Sequence[int]:
-        """Erase the photos that match `which`, and return their ids. Call it inside `erasing`."""
-        return erase_photos(connection, self.database.cipher, caller, gallery, which)
-
-    @contextmanager
-    def erasing(self, caller: Caller, gallery_name: str | None) -> Iterator[tuple[Connection, Gallery]]:
-        """A transaction with the gallery locked. Afterwards SQLite's log and this process's cache are cleared."""
-        name = caller.gallery_for(gallery_name)
-        with self.database.write() as connection:
-            yield connection, lock_gallery(connection, name)
-        with suppress(FacegateError):  # the erasure stands, and housekeeping does these again
-            scrubbing.empty_log(self.database)
-            with self.database.read() as connection:
-                self.cache.view(connection, name)
 
 
 def galleries_with(connection: Connection, rows: FromClause, which: ColumnElement[bool]) -> Sequence[str]:

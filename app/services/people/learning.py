@@ -132,13 +132,3 @@ def _least_needed(faces: Vectors) -> int:
     """Of centred `faces`, oldest first: the older of the two that are most alike."""
     alike = np.where(np.tri(len(faces), dtype=bool), -np.inf, faces @ faces.T)
     return int(alike.max(axis=1).argmax())
-
-
-class LearnedFaces:
-    """Unused. It goes when the container no longer builds it."""
-
-    def __init__(self, _database: Database) -> None: ...
-
-
-def purge_learned(_database: Database, _moment: object) -> None:
-    """Unused: `Erasure.purge` does this. It goes when housekeeping no longer calls it."""

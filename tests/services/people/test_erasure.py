@@ -5,7 +5,7 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import insert, select
 
-from app.addons.dropins.gallery_photos import Merging
+from app.addons.dropins.gallery_photos import GalleryPhotos
 from app.clock import now
 from app.errors import Invalid
 from app.services import maintenance
@@ -21,7 +21,7 @@ from tests.in_process import machines
 ACTS = {
     "person": lambda machine: machine.erasure.erase_subject(SERVICE, None, "ann"),
     "photo": lambda machine: machine.erasure.erase_photo(SERVICE, None, "ann", 1),
-    "merge": lambda machine: Merging(machine.database, machine.erasure).merge(SERVICE, "ann", "bob"),
+    "merge": lambda machine: GalleryPhotos(machine).merge(SERVICE, "ann", "bob"),
 }
 
 

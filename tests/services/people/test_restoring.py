@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sqlalchemy import select
 
 from app.addons import installed
-from app.addons.dropins.gallery_photos import Merging
+from app.addons.dropins.gallery_photos import GalleryPhotos
 from app.errors import Invalid, Unauthenticated
 from app.services import maintenance
 from app.services.activity.events import EventQuery
@@ -189,7 +189,7 @@ def test_the_ledger_is_carried_to_a_new_machine_and_names_nobody(on_each_databas
     file = back_up(old)
     old.erasure.erase_subject(SERVICE, None, "private-gone")
     old.edit("private-barred", active=False)
-    Merging(old.database, old.erasure).merge(SERVICE, "private-twice", "whole")
+    GalleryPhotos(old).merge(SERVICE, "private-twice", "whole")
     carried = save_ledger(old)
     with closing(sqlite3.connect(carried)) as opened:
         standing = b"".join(zlib.decompress(data) for (data,) in opened.execute("SELECT data FROM standings"))
