@@ -2,8 +2,11 @@ PYTHON ?= python3
 HOST ?= 127.0.0.1
 PORT ?= 8000
 BIN := .venv/bin
-INSTALL := -m pip install --disable-pip-version-check
-PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+# Installs for the Python in $(1).
+INSTALL ?= $(BIN)/python -m pip --disable-pip-version-check --python $(1) install
+# Several dependencies bring plugins, which would be slow to load.
+PLUGINS := --disable-plugin-autoload -p xdist -p hypothesispytest
+PYTEST := $(BIN)/pytest $(PLUGINS) --numprocesses auto --maxprocesses 4 --no-loadscope-reorder
 NODE_LOCKS := $(if $(shell command -v npm),$(wildcard examples/*/package-lock.json tests/addons/*/*/package-lock.json))
 HOME_ASSISTANT := .venv/home-assistant
 
@@ -48,19 +51,19 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/installed: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python $(INSTALL) -c constraints.txt -e '.[cameras]'
+	$(call INSTALL,$(BIN)/python) -c constraints.txt -e '.[cameras]'
 	$(BIN)/python -m compileall -q app clients migrations
 	touch $@
 
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(BIN)/python $(INSTALL) -c constraints.txt -e '.[cameras,dev]'
+	$(call INSTALL,$(BIN)/python) -c constraints.txt -e '.[cameras,dev]'
 	$(BIN)/python -m compileall -q app clients migrations
 	touch $@ .venv/installed
 
 # A test generates a client from the OpenAPI document. The generator needs older libraries, so it has its own folder.
 .venv/generator/installed: | $(BIN)/python
-	$(BIN)/python -m venv .venv/generator
-	.venv/generator/bin/python $(INSTALL) openapi-python-client==0.29.1 python-dateutil
+	$(BIN)/python -m venv --without-pip .venv/generator
+	$(call INSTALL,.venv/generator/bin/python) openapi-python-client==0.29.1 python-dateutil
 	touch $@
 
 %/node_modules: %/package-lock.json
@@ -70,5 +73,5 @@ $(BIN)/python:
 # Needs micromamba, for Python 3.14.
 $(HOME_ASSISTANT)/installed: | $(BIN)/python
 	micromamba create --quiet --yes --prefix $(abspath $(HOME_ASSISTANT)) --channel conda-forge python=3.14 pip
-	$(HOME_ASSISTANT)/bin/python $(INSTALL) 'homeassistant==2026.12.*' paho-mqtt==2.1.0 aiohasupervisor==0.11.0
+	$(call INSTALL,$(HOME_ASSISTANT)/bin/python) 'homeassistant==2026.12.*' paho-mqtt==2.1.0 aiohasupervisor==0.11.0
 	touch $@

@@ -1,3 +1,4 @@
+import gc
 import os
 from collections import Counter
 from contextlib import ExitStack, closing
@@ -10,6 +11,7 @@ os.environ.update(ONE_THREAD_EACH)  # before numpy is imported
 
 import pytest
 from hypothesis import settings
+from xdist.scheduler import LoadFileScheduling
 
 from tests.postgres import Cluster
 from tests.servers import Server
@@ -20,8 +22,8 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-# The longest files begin first, so that no worker is left alone with one at the end.
-SLOW_FIRST = ("tests/console/", "tests/addons/doors/cameras/", "tests/durability/", "tests/test_", "tests/addons/")
+CONSOLE, API = "tests/console/", "tests/api/"
+SHARED_SERVERS = {"site", "shared_server", "neural_server"}
 # These start no `Server`, but take too long for `make quick`.
 NOT_QUICK = (
     "tests/addons/doors/cameras/test_reader.py",
@@ -43,11 +45,41 @@ def pytest_runtest_setup(item):
         skip_if_quick()
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Importing makes little garbage, so the collector is kept away from all that it builds."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @pytest.hookimpl(trylast=True)
 def pytest_collection_modifyitems(items):
-    """Also keeps each file's tests together, so that its fixtures are made once."""
-    files = {path: at for at, path in enumerate(sorted({item.path for item in items}))}
-    items.sort(key=lambda item: ([not item.nodeid.startswith(each) for each in SLOW_FIRST], files[item.path]))
+    """Each file's tests stay together, so that its fixtures are made once. The console takes longest, and so is first.
+
+    Files that share a server come late, since a server takes some of a core even while it is idle. The API's are the
+    last of these, because they are short, and so no worker is left alone with a long one.
+    """
+    sharing = {item.path for item in items if SHARED_SERVERS & set(item.fixturenames)}
+
+    def place(item):
+        return not item.nodeid.startswith(CONSOLE), item.path in sharing, item.nodeid.startswith(API), item.path
+
+    items.sort(key=place)
+
+
+class Scheduling(LoadFileScheduling):
+    """One worker gets all of the console, so that one browser is started."""
+
+    def _split_scope(self, nodeid):
+        return CONSOLE if nodeid.startswith(CONSOLE) else super()._split_scope(nodeid)
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return Scheduling(config, log)
 
 
 def pytest_terminal_summary(terminalreporter):
