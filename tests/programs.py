@@ -19,6 +19,12 @@ def find_program(name):
     return shutil.which(name, path=os.pathsep.join(folders)) or missing(f"{name} is not installed (see .ci/tools)")
 
 
+def find_chromium():
+    """The headless shell takes less of the machine than the whole browser does."""
+    skip_if_quick()
+    return shutil.which("chromium-headless-shell") or find_program("chromium")
+
+
 class Program:
     """A server with one configuration file. It keeps its port when it is started again."""
 

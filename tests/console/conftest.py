@@ -1,28 +1,35 @@
 import io
-import shutil
 from contextlib import closing
 
+import onnx.parser
 import pytest
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from tests.cameras import jpeg
 from tests.console.browsing import HURRY, PATIENCE_MILLISECONDS, WEBCAM_PERSON, Console
+from tests.programs import find_chromium
 from tests.servers import Server
 from tests.servers import expect as answer
-from tests.shared_data import missing, shared
-from tests.wide_network import write_wide_network
+from tests.shared_data import shared
 
 WEBCAM_SIZE = (640, 480)
 ALWAYS_OVERLOADED = {"app.addons.doors.cameras.watch.OVERLOAD_SECONDS": 0}
+# The console only offers it, so it need not know faces.
+ADDED_NETWORK = """
+    <ir_version: 8, opset_import: ["" : 17]>
+    added (float[1, 3, 112, 112] face) => (float[1, 112] vector) {
+        vector = ReduceMean <axes = [1, 2], keepdims = 0> (face)
+    }
+"""
 UNPLUG = "document.querySelector('video')?.srcObject.getTracks().forEach((track) => track.stop())"
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def server(tmp_path_factory):
     """Not the one that other tests share, since the console lists every key, webhook and gallery."""
     networks = tmp_path_factory.mktemp("networks")
-    write_wide_network(networks / "wide.onnx")
+    onnx.save(onnx.parser.parse_model(ADDED_NETWORK), networks / "added.onnx")
     settings = {"weights_dir": shared("weights"), "networks_dir": networks}
     with Server(tmp_path_factory.mktemp("console"), constants=ALWAYS_OVERLOADED, **settings) as running:
         yield running
@@ -61,9 +68,7 @@ def webcam_film(photo, tmp_path_factory):
 @pytest.fixture(scope="package")
 def chromium(webcam_film):
     """Not for the whole session, because Playwright occupies the thread's event loop."""
-    executable = shutil.which("chromium-headless-shell") or shutil.which("chromium")  # the first is lighter
-    if not executable:
-        missing("chromium is not on the PATH")
+    executable = find_chromium()
     fake_webcam = [
         "--use-fake-device-for-media-stream",
         "--use-fake-ui-for-media-stream",

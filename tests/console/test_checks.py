@@ -46,8 +46,9 @@ def test_liveness_is_observed_counted_and_enforced(console, site):
 
 
 def test_an_added_network_is_offered_with_what_it_lacks(console, site):
-    [problem] = [each["problem"] for each in site.read("/v1/pipelines") if each["name"] == "wide"]
+    [problem] = [each["problem"] for each in site.read("/v1/pipelines") if each["name"] == "added"]
+    assert "calibrate" in problem
     console.open("galleries")
     console.press("Edit", console.row(site.gallery))
-    console.field("Pipeline").select_option(label="wide: an added network")
+    console.field("Pipeline").select_option(label="added: an added network")
     expect(console.dialog).to_contain_text(problem)

@@ -79,7 +79,13 @@ def test_a_door_that_needs_a_badge_waits_for_one(console, site, film, relay):
     expect(page.get_by_role("alert")).to_contain_text("only a key that is bound to a door")
     console.sign_in(site.with_key("identify", door=site.gallery).key)
     expect(console.field("Badge number")).to_be_focused()
-    await_looks(page, 2)
+    console.allow_refusal(503)
+    page.route("**/presence*", lambda route: route.fulfill(status=503))
+    expect(message).to_contain_text("Out of service")
+    page.unroute_all()
+    expect(message).to_contain_text("show your badge")
+
+    await_looks(page, 1)
     page.keyboard.type("42\n")
     expect(message).to_contain_text("This badge is not known")
     page.get_by_role("button", name="Full screen").focus()
@@ -88,12 +94,6 @@ def test_a_door_that_needs_a_badge_waits_for_one(console, site, film, relay):
     scan(page, "0042")
     expect(message).to_contain_text("Welcome")
     assert approaches(site) == ["unknown_badge", "granted"]
-
-    console.allow_refusal(503)
-    page.route("**/presence*", lambda route: route.fulfill(status=503))
-    expect(message).to_contain_text("Out of service")
-    page.unroute_all()
-    expect(message).to_contain_text("show your badge")
 
 
 def test_where_a_badge_alone_admits_it_must_be_scanned(console, site, new_door):
