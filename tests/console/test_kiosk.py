@@ -126,9 +126,10 @@ def test_it_comes_back_after_a_restart_during_an_outage_until_its_key_is_revoked
         tablet.set_offline(True)
         console.page.goto(kiosk)
         expect(console.title).to_have_text("Out of service")
-        tablet.route("**/v1/whoami", lambda route: route.fulfill(status=503), times=1)
+        tablet.route("**/v1/whoami", lambda route: route.fulfill(status=503))
         tablet.set_offline(False)
         expect(console.title).to_have_text("This page could not be loaded")
+        tablet.unroute_all()
         expect(console.page.locator("video")).to_be_visible()
 
         answer(site.delete(f"/v1/keys/{reader.read('/v1/whoami')['id']}"), 204)
