@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from types import SimpleNamespace
 from typing import Annotated, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Text, cast, exists, func, or_, select, update
@@ -141,10 +140,6 @@ class GalleryPhotos:
     def _reading(self, caller: Caller) -> Iterator[tuple[Connection, Gallery]]:
         with self.database.snapshot() as connection:
             yield connection, find_gallery(connection, caller.gallery_for(None))
-
-
-def Merging(database: object, erasure: object) -> GalleryPhotos:
-    return GalleryPhotos(SimpleNamespace(database=database, erasure=erasure))  # type: ignore[arg-type]
 
 
 Collection = Annotated[GalleryPhotos, part(GalleryPhotos)]
