@@ -12,7 +12,7 @@ from playwright.sync_api import expect as expect_of
 from playwright.sync_api import sync_playwright
 
 from tests.generated_faces import face
-from tests.programs import Program, find_program
+from tests.programs import Program, find_chromium, find_program
 from tests.servers import PATIENCE_SECONDS, eventually, expect
 from tests.shared_data import CHECKOUT, missing, shared
 
@@ -36,7 +36,7 @@ class Example(Program):
 
 
 def test_the_webcam_page_compiles_and_greets_a_live_face(neural_site, tmp_path):
-    npm, chromium, source = find_program("npm"), find_program("chromium"), EXAMPLES / "webcam"
+    npm, chromium, source = find_program("npm"), find_chromium(), EXAMPLES / "webcam"
     if not (source / "node_modules").exists():
         missing("the example's packages are not installed: run `npm ci --prefix examples/webcam`")
     folder = shutil.copytree(source, tmp_path / "webcam", ignore=shutil.ignore_patterns("node_modules", "dist"))

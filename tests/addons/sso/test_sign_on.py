@@ -20,6 +20,7 @@ from app.clock import now
 from app.errors import FacegateError
 from app.storage.tables import keys
 from tests.durability.consistency import database_of
+from tests.programs import find_chromium
 from tests.receivers import Receiver
 from tests.servers import ADMIN_KEY, Server, expect
 from tests.shared_data import CHECKOUT, missing
@@ -145,8 +146,7 @@ def test_a_session_is_good_on_every_replica_until_it_ends(server, own_server):
 
 
 def test_an_operator_signs_in_and_out_in_a_browser(server):
-    executable = shutil.which("chromium") or missing("chromium is not on the PATH")
-    options = {"executable_path": executable, "args": ["--disable-gpu"]}
+    options = {"executable_path": find_chromium(), "args": ["--disable-gpu"]}
     with sync_playwright() as playwright, playwright.chromium.launch(**options) as chromium:
         page = chromium.new_context().new_page()
 
