@@ -1,11 +1,12 @@
 """The decision rule, on vectors whose similarities are chosen."""
 
-from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
 
 from app.recognition.decision import Prior
+from app.recognition.methods import method_named
+from app.recognition.recogniser import Recogniser
 from app.services.identify.matching import judge, read_among_all
 from app.services.search.cache import LoadedModel
 from app.services.search.index import Index
@@ -15,18 +16,12 @@ TRAINED_AT = 5
 SEEN, FRESH = TRAINED_AT, TRAINED_AT + 1
 
 
-@dataclass
-class FixedScores:
-    fixed: list
-    decision: str = "threshold"
-    features = "embedding"
-    people = np.array([1, 2])
-
-    def scores(self, _samples):
-        return np.array([self.fixed])
-
-    def response_threshold(self, _target):
-        return 0.7
+def model_that_gives(scores, decision):
+    """It knows subjects 1 and 2, and its response threshold is 0.7."""
+    method, people = method_named("plsr"), np.array([1, 2])
+    params = method.params(threshold=0.7)
+    recogniser = Recogniser(method, "embedding", params, people, None, lambda _: np.array([scores]), decision)
+    return LoadedModel(1, "plsr", TRAINED_AT, recogniser)
 
 
 def decide(*faces, scores=None, decision="threshold", revisions=(SEEN, SEEN, FRESH), barred=(), erased=(), flaw=None):
@@ -34,7 +29,7 @@ def decide(*faces, scores=None, decision="threshold", revisions=(SEEN, SEEN, FRE
     index = Index(Prior(np.zeros(128, np.float32), 0, 0.1, 0))
     index.put([1, 2, 3], np.eye(3, 128, dtype=np.float32), revisions)
     view = SimpleNamespace(index=index, threshold=0.5, verify_threshold=0.4, target_fpir=0.01)
-    model = scores and LoadedModel(1, "plsr", TRAINED_AT, FixedScores(scores, decision))
+    model = scores and model_that_gives(scores, decision)
     readings = []
     for similarities in faces:
         vector = np.zeros(128, np.float32)
