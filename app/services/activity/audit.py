@@ -79,7 +79,7 @@ def record(
         "type": event_type,
         "gallery": gallery and gallery.name,
         "door": door,
-        "key_id": None if caller.is_operator else caller.key_id,
+        "key_id": caller.logged_key_id,
         "key_name": caller.key_name,
         "subject": subject_id,
         "model_id": model_id,

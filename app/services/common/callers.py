@@ -57,6 +57,11 @@ class Caller:
     def is_admin(self) -> bool:
         return self.role == "admin"
 
+    @property
+    def logged_key_id(self) -> int | None:
+        """None for an operator, whom the log knows by name."""
+        return None if self.is_operator else self.key_id
+
     def may(self, right: Right) -> bool:
         return self.role in RIGHTS[right].roles
 

@@ -63,7 +63,7 @@ def _ask_camera(database: Database, attempt: Attempt, badge: str) -> DoorAnswer 
         if (health := camera_health(connection, door)) and health.status == "offline":
             raise Unavailable("camera_offline", "This door's camera is offline. Send a photo with the badge.")
         connection.execute(delete(badge_requests).where(badge_requests.c.asked_at < now() - 2 * ANSWER_WAIT))
-        row = {"door_id": door.id, "subject_id": holder.id, "key_id": caller.key_id, "key_name": caller.key_name}
+        row = {"door_id": door.id, "subject_id": holder.id, "key_id": caller.logged_key_id, "key_name": caller.key_name}
         new = insert(badge_requests).values(**row, liveness=caller.liveness, dry_run=dry_run, asked_at=asked_at)
         is_this = badge_requests.c.id == connection.execute(new.returning(badge_requests.c.id)).scalar_one()
     try:
