@@ -60,7 +60,6 @@ def test_ids_and_badges_are_unique(site):
         ({"valid_until": "2030-01-01"}, "time zone"),
         ({"valid_until": "2019-01-01T00:00:00Z"}, "valid_from"),
         ({"erase_after": "0001-01-01T00:00:00+05:00"}, "erase_after"),
-        ({"consent": {"given_at": "1980-01-01T00:00:00+05:00"}}, "given_at"),
         ({"erase_after": 30}, "erase_after"),
         ({"name": "two\nlines"}, "name"),
     ],
@@ -69,6 +68,15 @@ def test_a_bad_edit_names_its_cause_and_changes_nothing(site, change, named):
     before = expect(site.post("/v1/subjects", json=RECORD), 201)
     assert named in expect(site.patch("/v1/subjects/e-1", json=change), 422, "invalid_request")["detail"]
     assert site.read("/v1/subjects/e-1") == before
+
+
+@pytest.mark.parametrize(
+    ("sent", "stored"),
+    [("1980-01-01T00:00:00+05:00", "1979-12-31T19:00:00Z"), ("9000-12-31T23:00:00-05:00", "9001-01-01T04:00:00Z")],
+)
+def test_a_time_at_the_edge_of_the_range_is_read_back(site, sent, stored):
+    expect(site.post("/v1/subjects", json={"id": "e-1", "consent": {"given_at": sent}}), 201)
+    assert site.read("/v1/subjects")["items"][0]["consent"]["given_at"] == stored
 
 
 def test_json_is_read_however_it_is_labelled(site):

@@ -15,7 +15,8 @@ from app.recognition.decision import MAX_TARGET_FPIR, MIN_TARGET_FPIR
 
 MAX_DOCUMENT_BYTES = 16 * 1024
 MAX_DOCUMENT_DEPTH = 8
-_EARLIEST, _LATEST = datetime(1980, 1, 1, tzinfo=UTC), datetime(9001, 1, 1, tzinfo=UTC)
+# The years 1980 to 9000 in any time zone.
+_EARLIEST, _LATEST = datetime(1979, 12, 31, tzinfo=UTC), datetime(9001, 1, 2, tzinfo=UTC)
 
 # Controls, line breaks, direction overrides, surrogates, and the mark that text in another encoding leaves.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffd]")
