@@ -128,11 +128,20 @@ def _write(
             counts = _copy(source, database.cipher, target, backup.cipher, which)
             if add:
                 add(source, target, backup.cipher)
-        with partial.open("rb+") as written:
-            os.fsync(written.fileno())
+        _flush(partial)
         partial.rename(file)
+        with suppress(OSError):  # some network shares cannot flush a folder
+            _flush(file.parent)  # or a power cut could lose the name
     _note(database, None)
     return counts
+
+
+def _flush(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 @contextmanager
