@@ -38,13 +38,13 @@ def serve(
     scheme = "https" if settings.tls_context() else "http"
     logs.configure(settings.log_level, settings.log_format)
     if settings.workers > 1:
-        from app.commands.server.supervisor import Supervisor
+        from app.commands.supervisor import Supervisor
 
         listener = _listen(host, port)
         Supervisor(settings, listener, on_ready=lambda: _announce(scheme, host, listener)).run()
     else:
         gc.disable()  # importing makes little garbage, and looking for it would take a third of the time
-        from app.commands.server.http import HttpServer
+        from app.commands.http_server import HttpServer
         from app.main import create_app
 
         gc.freeze()

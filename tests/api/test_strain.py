@@ -28,7 +28,7 @@ OPEN_FILES = 256
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    sooner = {"app.commands.server.http.HEADER_SECONDS": 2}
+    sooner = {"app.commands.http_server.HEADER_SECONDS": 2}
     running = Server(tmp_path_factory.mktemp("strain"), constants=sooner, concurrency=1).launch()
     resource.prlimit(running.process.pid, resource.RLIMIT_NOFILE, (OPEN_FILES, OPEN_FILES))
     try:

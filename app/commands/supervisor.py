@@ -50,7 +50,7 @@ class _Child:
         arguments = map(str, (theirs.fileno(), folder, number, settings.workers, earlier))
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "app.commands.server.http", *arguments],
+                [sys.executable, "-P", "-m", "app.commands.http_server", *arguments],
                 env=os.environ | settings.as_environment() | ONE_THREAD_EACH | {"PROMETHEUS_MULTIPROC_DIR": folder},
                 pass_fds=[theirs.fileno()],
                 process_group=0,  # Ctrl-C is for the supervisor alone

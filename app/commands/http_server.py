@@ -16,7 +16,7 @@ from fastapi import FastAPI
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from app import logs
-from app.commands.server.supervisor import HEARTBEAT
+from app.commands.supervisor import HEARTBEAT
 from app.errors import FacegateError
 from app.main import create_app
 from app.services.common.workers import Worker

@@ -1,1 +1,0 @@
-"""What `facegate serve` runs: an HTTP server, or several of them under a supervisor."""
