@@ -17,7 +17,7 @@ def page(name):
 
 
 def test_every_setting_is_documented():
-    documented = re.findall(r"^\| `FACEGATE_(\w+)`", page("deployment") + page("sign-on"), re.MULTILINE)
+    documented = re.findall(r"^\| `FACEGATE_(\w+)`", page("deployment"), re.MULTILINE)
     kinds = [Settings, *(addon.settings for addon in installed() if addon.settings)]
     assert sorted(documented) == sorted(name.upper() for kind in kinds for name in kind.model_fields)
 
