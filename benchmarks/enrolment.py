@@ -12,7 +12,7 @@ import numpy as np
 from app.errors import Invalid
 from app.recognition.decision import Vectors, centred
 from app.services.state.networks import as_prior
-from app.vision.face import Pipeline
+from app.vision.extraction import Pipeline
 from app.vision.networks.pipelines import Pipelines
 from app.vision.networks.registry import population
 from tests.shared_data import ROOT

@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from app.errors import Invalid
-from app.vision.face import CROP_SIZE, VECTOR_SIZE, Box, Face, Pipeline
+from app.vision.extraction import Pipeline
+from app.vision.face import CROP_SIZE, VECTOR_SIZE, Box, Face
 from app.vision.imaging.picture import Portrait
 from app.vision.networks.pipelines import Pipelines
 from benchmarks.open_set import People

@@ -6,7 +6,7 @@ import numpy as np
 
 from app.errors import Invalid
 from app.recognition.decision import Vectors, unit
-from app.vision.face import Pipeline
+from app.vision.extraction import Pipeline
 from app.vision.networks.pipelines import Pipelines
 from app.vision.networks.registry import population
 from tests.generated_faces import drawing

@@ -29,8 +29,12 @@ class Embedder(Protocol):
 
 
 @dataclass
-class Extractor:
-    """A `Pipeline` made of a detector and an embedder. `Pipeline` documents the methods."""
+class Pipeline:
+    """Turns pictures into faces with vectors. Safe to call from several threads.
+
+    Bytes that are not an acceptable image raise `Invalid` or `TooLarge`. `rotate` turns the image clockwise by 0, 90,
+    180 or 270 degrees. `cropped` says that the image is a tight crop of one face. Stages add their time to `timings`.
+    """
 
     name: PipelineName
     detector: search.Detector
@@ -38,20 +42,23 @@ class Extractor:
     enrolment_tests: Sequence[EnrolmentTest] = ()  # run after the quality standard
     vector_size: int = VECTOR_SIZE
     mirror_blind: bool = False  # whether a face and its mirror image have the same vector
-    sha256: str | None = None
+    sha256: str | None = None  # of an added network's file
 
     def detect(
         self, picture: Picture, *, max_faces: int = 1, cropped: bool = False, timings: Timings | None = None
     ) -> list[Detection]:
+        """Where the faces are. The main face is first, and does not depend on `max_faces`."""
         with timed("detect", timings):
             if cropped:
                 return search.find_cropped_face(self.detector, picture)
             return search.find_faces(self.detector, picture, min(max_faces, MAX_FACES))
 
     def describe(self, picture: Picture, detection: Detection, *, timings: Timings | None = None) -> Face:
+        """The face at `detection`. If it is too poor to identify, it has a `flaw` and must not be matched."""
         return self._describe(picture, detection, quality.AT_THE_DOOR, timings)
 
     def add_mirror(self, face: Face) -> Face:
+        """The face with a steadier vector: the unit sum of its own and its mirror image's. It costs an embedding."""
         if self.mirror_blind or face.mirrored or face.flaw or face.picture is None or face.detection is None:
             return face
         total = face.vector + self.embedder.embed(self.embedder.align(face.picture, face.detection)[:, ::-1])
@@ -66,6 +73,7 @@ class Extractor:
         rotate: int = 0,
         timings: Timings | None = None,
     ) -> list[Face]:
+        """Decode `image`, `detect` its faces and `describe` each."""
         with timed("decode", timings):
             picture = Picture(image, rotate)
         found = self.detect(picture, max_faces=max_faces, cropped=cropped, timings=timings)
@@ -80,6 +88,10 @@ class Extractor:
         rotate: int = 0,
         is_live: LiveTest | None = None,
     ) -> tuple[Face, Portrait]:
+        """The main face and its portrait. Raises `Invalid` with a reason; `force` skips all checks but `no_face`.
+
+        With `is_live`, a main face that is not live is refused if another usable face is.
+        """
         picture = Picture(image, rotate)
         found = search.find_faces_to_enrol(self.detector, picture, 1 if force else FACES_COMPARED, cropped=cropped)
         if not found:
@@ -95,11 +107,13 @@ class Extractor:
         return self._to_store(picture, main), cut_portrait(picture, main)
 
     def to_keep(self, face: Face) -> tuple[Face, Portrait]:
+        """A described face as `enrol` would give it."""
         assert face.picture, "a described face keeps its picture"
         assert face.detection, "and where it was found"
         return replace(self.add_mirror(face), detection=None, picture=None), cut_portrait(face.picture, face.detection)
 
     def reextract(self, portrait: Portrait) -> Face | None:
+        """The face in a portrait that any pipeline stored; None if this pipeline cannot use it."""
         picture = Picture(portrait.jpeg)
         detection = self.detector.confirm(picture, framed_face(portrait))
         detection = detection or search.confirm_tight_crop(self.detector, picture)

@@ -32,7 +32,8 @@ from app.services.state.standby import on_standby
 from app.services.state.subject import entry_rows
 from app.storage.database import Database
 from app.storage.tables import events
-from app.vision.face import Face, Pipeline
+from app.vision.extraction import Pipeline
+from app.vision.face import Face
 
 MOST_FOLLOWERS = 4  # in one photo
 PHOTOS_SEARCHED = 3  # for followers, which costs more than finding the main face

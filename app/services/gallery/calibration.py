@@ -16,7 +16,8 @@ from app.services.state.networks import store_calibration
 from app.services.work.jobs import UNFINISHED
 from app.storage.database import Database
 from app.storage.tables import galleries, jobs, photos, subjects
-from app.vision.face import Face, Pipeline
+from app.vision.extraction import Pipeline
+from app.vision.face import Face
 from app.vision.imaging.picture import Portrait
 from app.vision.networks.registry import Population, population
 

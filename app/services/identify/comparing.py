@@ -10,7 +10,8 @@ from app.recognition.decision import Strangers, centred
 from app.services.common.callers import Caller
 from app.services.common.fields import Options, Record, Rotation, TargetFpir
 from app.services.state.networks import as_prior
-from app.vision.face import Box, Face, Pipeline
+from app.vision.extraction import Pipeline
+from app.vision.face import Box, Face
 from app.vision.networks.pipelines import Pipelines
 from app.vision.networks.registry import population
 

@@ -29,7 +29,8 @@ from app.services.state.metrics import Metrics
 from app.services.state.networks import serving_pipeline
 from app.services.state.subject import EntryRow, badge_holder, entry_rows, status_of, subject_or_none
 from app.storage.database import Database
-from app.vision.face import Face, Pipeline, Timings, timed
+from app.vision.extraction import Pipeline
+from app.vision.face import Face, Timings, timed
 from app.vision.networks.pipelines import Pipelines
 
 MAX_PHOTOS = 10

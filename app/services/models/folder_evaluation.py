@@ -13,7 +13,8 @@ from app.evaluation.groups import Group, parse_groups, results_by_group
 from app.evaluation.training import Progress, compare
 from app.services.search.cache import features_of
 from app.services.state.networks import as_prior
-from app.vision.face import Face, Pipeline
+from app.vision.extraction import Pipeline
+from app.vision.face import Face
 from app.vision.networks.registry import population
 
 # Every method once, on features where it differs from the others. The first is the one to beat.

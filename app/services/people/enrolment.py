@@ -25,7 +25,8 @@ from app.services.state.templates import ever_had_face, refresh_templates, store
 from app.storage import ledger
 from app.storage.database import Database
 from app.storage.tables import photos, subjects
-from app.vision.face import Face, Pipeline
+from app.vision.extraction import Pipeline
+from app.vision.face import Face
 from app.vision.imaging.picture import Portrait
 from app.vision.networks.pipelines import Pipelines
 

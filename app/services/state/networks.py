@@ -12,7 +12,8 @@ from app.settings import Settings
 from app.storage.cipher import Cipher
 from app.storage.codec import pack_vector, unpack_vectors
 from app.storage.tables import networks
-from app.vision.face import Pipeline, PipelineName
+from app.vision.extraction import Pipeline
+from app.vision.face import PipelineName
 from app.vision.networks.pipelines import Pipelines
 from app.vision.networks.registry import BUILT_IN, Population, population
 

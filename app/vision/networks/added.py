@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from app.errors import Unavailable
-from app.vision.extraction import Extractor
-from app.vision.face import Pipeline
+from app.vision.extraction import Pipeline
 from app.vision.imaging.limits import release_freed_memory
 from app.vision.networks.neural import SFACE_SIDE, ArcFace
 from app.vision.networks.registry import BUILT_IN, Loader, yunet_enrolment_tests
@@ -80,7 +79,7 @@ class AddedNetworks:
             log.error("%s cannot be used: %s", path, error)
             return None
         tests, sha256 = yunet_enrolment_tests(self._loader), hashlib.sha256(graph).hexdigest()
-        return Extractor(name, self._loader.yunet, embedder, tests, size, sha256=sha256)
+        return Pipeline(name, self._loader.yunet, embedder, tests, size, sha256=sha256)
 
 
 def _vector_size(embedder: ArcFace) -> int:

@@ -9,7 +9,8 @@ from typing import Literal
 
 from app.clock import back_off
 from app.errors import Unavailable
-from app.vision.face import LiveTest, Pipeline, PipelineName
+from app.vision.extraction import Pipeline
+from app.vision.face import LiveTest, PipelineName
 from app.vision.imaging.limits import release_freed_memory, stop_heap_hoarding
 from app.vision.liveness import LivenessChecker
 from app.vision.networks import minifasnet, weights

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.errors import Unavailable
-from app.vision.extraction import EnrolmentTest, Extractor
-from app.vision.face import Pipeline, PipelineName
+from app.vision.extraction import EnrolmentTest, Pipeline
+from app.vision.face import PipelineName
 from app.vision.networks import minifasnet, weights
 from app.vision.networks.classic import Cascade, GaborProjection
 from app.vision.networks.neural import SFace, YuNet
@@ -105,13 +105,13 @@ class BuiltIn:
 
 
 def _neural(loader: Loader) -> Pipeline:
-    return Extractor("neural", loader.yunet, loader.sface, yunet_enrolment_tests(loader))
+    return Pipeline("neural", loader.yunet, loader.sface, yunet_enrolment_tests(loader))
 
 
 def _classic(_: Loader) -> Pipeline:
     detector = Cascade(fitted("landmark_steps"), fitted("face_test"))
     embedder = GaborProjection(fitted("gabor_mean"), fitted("gabor_projection"))
-    return Extractor("classic", detector, embedder, [CoverTest(fitted("cover_tests"))], mirror_blind=True)
+    return Pipeline("classic", detector, embedder, [CoverTest(fitted("cover_tests"))], mirror_blind=True)
 
 
 def yunet_enrolment_tests(loader: Loader) -> list[EnrolmentTest]:

@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from app.addons.doors.settings import Camera
-from app.vision.face import Box, Face, Pipeline
+from app.vision.extraction import Pipeline
+from app.vision.face import Box, Face
 from app.vision.imaging.geometry import Detection
 from app.vision.imaging.picture import Picture, grey
 

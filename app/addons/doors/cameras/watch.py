@@ -26,7 +26,8 @@ from app.services.common.callers import SERVICE
 from app.services.identify.deciding import GalleryRebuilt
 from app.storage.patience import DOOR, waiting
 from app.storage.tables import events
-from app.vision.face import Face, Pipeline
+from app.vision.extraction import Pipeline
+from app.vision.face import Face
 from app.vision.liveness import is_grey
 
 IDLE_WAIT_SECONDS = 1.0

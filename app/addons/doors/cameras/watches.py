@@ -19,7 +19,7 @@ from app.addons.doors.settings import Camera, Door
 from app.errors import Conflict, Unavailable
 from app.services.work.duties import Duty, Shifts
 from app.storage.patience import PROMPT, waiting
-from app.vision.face import Pipeline
+from app.vision.extraction import Pipeline
 
 BADGE_POLL_SECONDS = 0.2
 HEARTBEAT_SECONDS = 3.0
