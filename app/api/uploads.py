@@ -37,13 +37,9 @@ class Body:
     request: Request  # that it came with
 
     @property
-    def content_type(self) -> str:
-        return self.request.headers.get("content-type", "")
-
-    @property
     def boundary(self) -> bytes | None:
         """None unless it is multipart."""
-        return parse_options_header(self.content_type)[1].get(b"boundary")
+        return parse_options_header(self.request.headers.get("content-type"))[1].get(b"boundary")
 
 
 class Part(NamedTuple):

@@ -8,10 +8,9 @@ from pydantic import Field
 from app.services.common.fields import Decision, GalleryName, Line, Options, Record, Rotation, RowId, SubjectId, is_none
 from app.services.identify.deciding import Finding
 from app.services.search.cache import LoadedModel
+from app.vision.extraction import MAX_FACES
 from app.vision.face import Box, Face, Flaw
 from app.vision.liveness import LivenessResult
-
-MAX_FACES = 20
 
 
 class ProbeOptions(Options):
