@@ -156,9 +156,12 @@ def _named(connection: Connection, gallery: Gallery, name: str | None) -> Column
 def _check_mergeable(source: SubjectRow, target: SubjectRow) -> None:
     if source.id == target.id:
         raise Conflict("same_subject", "A subject cannot be merged into itself.")
-    if _is_synced(source) and not _is_synced(target):
-        detail = f"A roster or directory lists {source.external_id}, and could no longer bar them. Merge the other way."
-        raise Conflict("merge_lifts_restriction", detail)
+    if source.from_roster or source.synced is not None:
+        raise Conflict(
+            "merge_lifts_restriction",
+            f"A roster or directory lists {source.external_id}, and could no longer bar them. "
+            "Merge the other way, or delete one of the two where it is listed.",
+        )
     lifted = [field for field, value in restrictions_of(source).items() if getattr(target, field) != value]
     if source.groups and not set(target.groups) <= set(source.groups):
         lifted.append("groups")
@@ -171,10 +174,6 @@ def _check_mergeable(source: SubjectRow, target: SubjectRow) -> None:
             f"The two subjects differ in {' and '.join(lifted)}, so merging could let in someone who is barred. "
             "Make them agree first.",
         )
-
-
-def _is_synced(person: SubjectRow) -> bool:
-    return person.from_roster or person.synced is not None
 
 
 def _move_photos(connection: Connection, source_id: int, target_id: int) -> int:

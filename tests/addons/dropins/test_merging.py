@@ -59,12 +59,17 @@ def test_a_merge_lifts_no_restriction(office, merge, bar):
 
 @pytest.mark.parametrize("keeper", ["roster", "directory"])
 def test_a_merge_takes_nobody_out_of_the_reach_of_a_sync(office, merge, keeper):
-    if keeper == "roster":
-        expect(office.post("/v1/imports", files={"roster": b"id\nannie"}), 200)
-    else:
-        user = {"schemas": ["urn:ietf:params:scim:schemas:core:2.0:User"], "userName": "annie"}
-        expect(office.post("/scim/v2/Users", json=user), 201)
-    assert "other way" in expect(merge("annie", "ann"), 409)["message"]
+    def list_person(name):
+        if keeper == "roster":
+            expect(office.post("/v1/imports", files={"roster": f"id\n{name}".encode()}), 200)
+        else:
+            user = {"schemas": ["urn:ietf:params:scim:schemas:core:2.0:User"], "userName": name}
+            expect(office.post("/scim/v2/Users", json=user), 201)
+
+    list_person("annie")
+    list_person("anna")
+    for target in ("ann", "anna"):
+        assert "could no longer bar" in expect(merge("annie", target), 409)["message"]
     expect(merge("ann", "annie"), 200)
 
 
