@@ -25,7 +25,7 @@ MAX_PEOPLE = 2000
 KIOSK_LIFETIME = timedelta(minutes=5)
 CSV_COLUMNS = ("subject", "name", "email", "url", "qr_code", "expires_at")
 
-_SOMEONE_ELSES = re.compile("manager|supervisor|host|sponsor|emergency|assistant|invit|parent|guardian")
+_OWN_EMAIL = re.compile("(work|business|personal|private|primary|employee|visitor)?e?mail(address)?")
 
 
 class Terms(Input):
@@ -153,7 +153,8 @@ def _link(number: int, person: SubjectRow, url: str, expires_at: datetime) -> Li
 
 
 def _email_of(person: SubjectRow) -> str | None:
-    """Whoever gets the link can send their face, so `host_email` will not do. Of several, the plainest name wins."""
-    emails = {field.casefold(): value for field, value in person.metadata.items() if isinstance(value, str)}
-    own = [field for field in emails if "mail" in field and "@" in emails[field] and not _SOMEONE_ELSES.search(field)]
-    return emails[min(own, key=len)] if own else None
+    """Whoever gets the link can send their face, so only a field that is plainly the person's own will do."""
+    for field, value in person.metadata.items():
+        if _OWN_EMAIL.fullmatch(re.sub(r"[\W_]", "", field.lower())) and isinstance(value, str) and "@" in value:
+            return value
+    return None

@@ -123,8 +123,10 @@ def test_a_link_is_no_key(site):
 
 
 def test_a_link_is_not_addressed_to_someone_else(site):
-    site.edit("e-1", metadata={"host_email": "host@site.example", "Manager e-mail": "boss@site.example"})
-    assert expect(site.post("/v1/invitations", json={"subject": "e-1"}), 201)["email"] is None
+    others = dict.fromkeys(["host_email", "Manager e-mail", "hr_email", "Email of escort"], "other@site.example")
+    for own, email in (({}, None), ({"Work E-mail Address": "own@site.example"}, "own@site.example")):
+        site.edit("e-1", metadata=others | own)
+        assert expect(site.post("/v1/invitations", json={"subject": "e-1"}), 201)["email"] == email
 
 
 def test_the_qr_code_holds_the_link(site):
