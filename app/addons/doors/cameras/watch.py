@@ -78,14 +78,14 @@ class _Deposed(Exception):
 class DoorWatch(Loop):
     """`Watches` keeps `door`, `camera` and `badges` up to date. Nothing is decided unless `may_act()`."""
 
-    def __init__(self, entry: Entry, turns: Turns, door: Door, may_act: Callable[[], bool]) -> None:
+    def __init__(self, entry: Entry, turns: Turns, door: Door, may_act: Callable[[], bool], takes_over: bool) -> None:
         super().__init__("Watching a camera", self._step, 0)
         assert door.camera
         self.door, self.camera = door, door.camera
         self.badges: Sequence[BadgeRequest] = ()
         with entry.database.read() as connection:  # a refused password keeps its pause when a process takes over
             stored = camera_health(connection, door)
-        self.reader = Reader(door.camera, stored.retry_at if stored else None)
+        self.reader = Reader(door.camera, stored.retry_at if stored and takes_over else None)
         self.recorded: Health | None = None
         self._database, self._entry, self._turns, self._may_act = entry.database, entry, turns, may_act
         self._approaches = Approaches(self._decide, self._report_follower)

@@ -38,7 +38,8 @@ class Watches:
         for door in doors:
             if door.camera:
                 watch = self._shifts.running.get(_duty_of(door))
-                wanted[_duty_of(door)] = Duty(door.camera.reach, partial(DoorWatch, self._entry, self._turns, door))
+                new_watch = partial(DoorWatch, self._entry, self._turns, door, takes_over=watch is None)
+                wanted[_duty_of(door)] = Duty(door.camera.reach, new_watch)
                 if watch and watch.camera.reach == door.camera.reach:
                     watch.door, watch.camera = door, door.camera
         self._shifts.follow(wanted)
