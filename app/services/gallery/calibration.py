@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -31,10 +32,14 @@ Faces = Iterator[tuple[int, Face]]  # each with a number for its person
 def faces_in_folder(folder: Path, pipeline: Pipeline, track: Track) -> Faces:
     """From a folder with one sub-folder for each person. Copies, and files without a usable face, are left out."""
     seen: set[bytes] = set()
-    for label, files in enumerate(track(list(files_by_person(folder).values())[:MAX_PEOPLE])):
-        for file in files[:PHOTOS_EACH]:
+
+    def usable(files: list[Path]) -> Iterator[Face]:
+        for file in files:
             with suppress(Invalid, TooLarge):
-                yield label, face_in(file, pipeline, seen)
+                yield face_in(file, pipeline, seen)
+
+    for label, files in enumerate(track(list(files_by_person(folder).values())[:MAX_PEOPLE])):
+        yield from ((label, face) for face in islice(usable(files), PHOTOS_EACH))
 
 
 def faces_in_gallery(database: Database, name: str, pipeline: Pipeline, track: Track) -> Faces:
