@@ -60,6 +60,4 @@ def purge_pictures(database: Database, moment: datetime) -> None:
         names = {row.id: row.name for row in connection.execute(select(galleries.c.id, galleries.c.name))}
         going = delete(pictures).where(pictures.c.event_id.in_(expired)).returning(pictures.c.gallery_id)
         audit.record_purge(connection, "pictures", Counter(map(names.get, connection.scalars(going))), moment)
-        if not database.sqlite_file:  # SQLite zeroes them in place, and a rewrite for each would hold up doors
-            scrubbing.note_erasure(connection)
     scrubbing.empty_log(database)

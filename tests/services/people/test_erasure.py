@@ -9,7 +9,6 @@ from app.addons.dropins.gallery_photos import GalleryPhotos
 from app.clock import now
 from app.errors import Invalid
 from app.services import maintenance
-from app.services.activity.pictures import purge_pictures
 from app.services.common.callers import SERVICE
 from app.services.gallery.galleries import GalleryChange
 from app.services.people.listing import SubjectQuery
@@ -93,13 +92,3 @@ def test_faces_are_erased_some_days_after_their_owners_have_left(new_database, t
         with machine.database.read() as connection:
             assert connection.execute(select(pictures)).all() == []
             assert facts.get(connection, "unscrubbed"), "the files are rewritten for a picture as for a photo"
-
-
-def test_expired_pictures_have_the_tables_rewritten_where_dead_rows_stay(machine):
-    with machine.database.write() as connection:
-        connection.execute(insert(pictures), {"event_id": 1, "gallery_id": 1, "expires_at": now(), "jpeg": b"a face"})
-        facts.put(connection, "unscrubbed", None)
-    purge_pictures(machine.database, now())
-    with machine.database.read() as connection:
-        assert connection.execute(select(pictures)).all() == []
-        assert bool(facts.get(connection, "unscrubbed")) == (connection.dialect.name == "postgresql")
