@@ -17,7 +17,7 @@ from app.storage.opening import open_database
 from tests.generated_faces import face
 from tests.servers import expect
 
-STEPS = int(os.environ.get("FACEGATE_TEST_STEPS", 14))
+STEPS = int(os.environ.get("FACEGATE_TEST_STEPS", 30))
 SEED = int(os.environ.get("FACEGATE_TEST_SEED", 0))
 
 PEOPLE, GROUPS, DOORS = ["p0", "p1", "p2"], ["staff", "vault"], ["front", "back"]
