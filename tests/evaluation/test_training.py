@@ -130,9 +130,8 @@ def test_refusals_need_only_the_photo_counts(recipe, photo_counts, code):
 
 
 def test_ten_thousand_people_need_no_crops_and_no_photos_by_people_matrix(monkeypatch):
-    monkeypatch.setattr(
-        "app.evaluation.training.QUICK_SAMPLE", Limit(people=100, photos=300)
-    )  # tracing slows each probe
+    # Tracing slows each probe.
+    monkeypatch.setattr("app.evaluation.training.QUICK_SAMPLE", Limit(people=100, photos=300))
     gallery = replace(dataset([3] * 10_000), load=None)
     tracemalloc.start()
     trained = run(gallery, method="pcr")

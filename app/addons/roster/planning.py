@@ -216,7 +216,10 @@ def _chains(steps: Sequence[Step], giver_of: dict[Step, Step]) -> list[list[Step
 
 
 def write_plan(database: Database, plan: Plan) -> None:
-    """Existing records go first, suspensions foremost. A step whose record has changed meanwhile is refused."""
+    """Existing records go first, suspensions foremost. A step whose record has changed meanwhile is refused.
+
+    The transactions are short, so that doors are served in between.
+    """
     work = [chain for chain in plan.chains if chain[0].values or chain[0].is_to_be_remembered]
     written = 0
     for batch in _batches(sorted(work, key=_urgency)):

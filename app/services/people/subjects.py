@@ -33,7 +33,7 @@ from app.storage.database import Database
 from app.storage.folding import search_text
 from app.storage.tables import photos, subjects
 
-_LATEST = datetime(9000, 1, 1, tzinfo=UTC)  # a planned erasure is moved no further, so that it stays a `Moment`
+_LAST_ERASURE = datetime(9000, 1, 1, tzinfo=UTC)  # none is moved further, so that it stays a `Moment`
 
 # Built once, since an import runs them for every person.
 _INSERT = insert(subjects).returning(subjects.c.id)
@@ -171,7 +171,9 @@ class Subjects:
             values: dict[str, Any] = {"valid_from": None} | visit.model_dump(exclude_unset=True)
             if visitor.erase_after and not visit.erase_after:
                 delay = visitor.erase_after - (visitor.valid_until or visitor.erase_after)
-                values["erase_after"] = visit.valid_until + max(min(delay, _LATEST - visit.valid_until), timedelta())
+                values["erase_after"] = visit.valid_until + max(
+                    min(delay, _LAST_ERASURE - visit.valid_until), timedelta()
+                )
             change_subject(connection, caller, gallery, visitor, SubjectChange(**values))
             return read_subject(connection, gallery, external_id)
 

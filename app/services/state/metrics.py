@@ -21,7 +21,7 @@ from sqlalchemy import func, select
 from app.errors import Unavailable
 from app.services.common.disk import Disk
 from app.services.common.fields import Decision
-from app.services.common.workers import ONLY_WORKER, Worker
+from app.services.common.workers import Worker
 from app.services.state.standby import on_standby
 from app.storage.database import Database
 from app.storage.tables import deliveries, events
@@ -36,7 +36,7 @@ _PID = struct.Struct("q")
 class Metrics:
     """With several workers, each writes its values to the shared folder, and `registry` adds them up."""
 
-    def __init__(self, worker: Worker = ONLY_WORKER) -> None:
+    def __init__(self, worker: Worker) -> None:
         self.registry = CollectorRegistry()
         self.home = registry = None if worker.folder else self.registry  # where a new counter registers
         if worker.folder:

@@ -1,4 +1,4 @@
-"""`facegate camera`: what a camera sends, for whoever installs it. Nothing is stored."""
+"""`facegate camera`: what a camera sends, for whoever installs it."""
 
 from dataclasses import asdict, dataclass, field
 from time import monotonic, process_time

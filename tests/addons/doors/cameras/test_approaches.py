@@ -102,7 +102,9 @@ def test_one_frame_decides_nothing_and_a_slow_camera_needs_two():
 
 
 def test_frames_too_far_apart_open_nothing_but_are_logged_once():
-    assert Lobby().show(ANN, seconds=40, step=2).events == [(None, "low_quality")]
+    lobby = Lobby().show(ANN, seconds=40, step=2)
+    assert lobby.events == [(None, "low_quality")]
+    assert lobby.looks[-1].faces[0].flaw.code == "too_few_frames"
 
 
 def test_a_face_that_stays_too_poor_is_logged_and_may_try_again():
