@@ -39,7 +39,7 @@ def test_one_replica_serves_a_door_at_a_time_and_none_without_the_database(clust
         watched_doors(first.site(cropped=False)) as new_door,
     ):
         door = new_door(HttpCamera())
-        enrol(door.site, "ann", "bob")
+        enrol(door.site, "ann", "bob", "cat")
         door.site.edit("ann", badge="007")
         door.await_status("online")
 
@@ -78,7 +78,8 @@ def test_one_replica_serves_a_door_at_a_time_and_none_without_the_database(clust
             with psycopg.connect(settings["database_url"]) as database:  # spares the wait for a second lease's end
                 database.execute("UPDATE duties SET until = now()")
             door.site = first.site(cropped=False)
-            assert door.visit(frames_of("ann")) == [("ann", GRANTED)]
+            # Not ann: if the first never noticed the handover, her approach has only been interrupted.
+            assert door.visit(frames_of("cat")) == [("cat", GRANTED)]
             door.await_openings(4)
 
         cluster.stop()
