@@ -156,7 +156,7 @@ def _named(connection: Connection, gallery: Gallery, name: str | None) -> Column
 def _check_mergeable(source: SubjectRow, target: SubjectRow) -> None:
     if source.id == target.id:
         raise Conflict("same_subject", "A subject cannot be merged into itself.")
-    if source.from_roster or source.synced is not None:
+    if source.is_synced:
         raise Conflict(
             "merge_lifts_restriction",
             f"A roster or directory lists {source.external_id}, and could no longer bar them. "

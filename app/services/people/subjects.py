@@ -171,9 +171,8 @@ class Subjects:
             values: dict[str, Any] = {"valid_from": None} | visit.model_dump(exclude_unset=True)
             if visitor.erase_after and not visit.erase_after:
                 delay = visitor.erase_after - (visitor.valid_until or visitor.erase_after)
-                values["erase_after"] = visit.valid_until + max(
-                    min(delay, _LAST_ERASURE - visit.valid_until), timedelta()
-                )
+                longest = _LAST_ERASURE - visit.valid_until
+                values["erase_after"] = visit.valid_until + max(min(delay, longest), timedelta())
             change_subject(connection, caller, gallery, visitor, SubjectChange(**values))
             return read_subject(connection, gallery, external_id)
 
@@ -181,9 +180,9 @@ class Subjects:
 def is_visitor(caller: Caller, person: SubjectRow) -> bool:
     """Whether the key could have made this record itself: it has an end, and only groups that the key lists."""
     listed = {group.casefold() for group in caller.groups or ()}
-    is_employee = person.from_roster or person.synced is not None
     has_an_end = bool(person.valid_until or person.erase_after)
-    return person.active and has_an_end and not is_employee and {each.casefold() for each in person.groups} <= listed
+    has_only_listed_groups = {each.casefold() for each in person.groups} <= listed
+    return person.active and has_an_end and not person.is_synced and has_only_listed_groups
 
 
 def find_current(connection: Connection, caller: Caller, gallery: Gallery, external_id: str) -> SubjectRow:

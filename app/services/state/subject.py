@@ -34,6 +34,11 @@ class SubjectRow(NamedTuple):
     synced: dict[str, Any] | None = None
     require_consent: bool = False  # of the gallery
 
+    @property
+    def is_synced(self) -> bool:
+        """Whether a roster or a directory has listed them."""
+        return self.from_roster or self.synced is not None
+
 
 class EntryRow(NamedTuple):
     """The part of a subject's row that a decision needs."""

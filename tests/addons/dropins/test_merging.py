@@ -69,7 +69,7 @@ def test_a_merge_takes_nobody_out_of_the_reach_of_a_sync(office, merge, keeper):
     list_person("annie")
     list_person("anna")
     for target in ("ann", "anna"):
-        assert "could no longer bar" in expect(merge("annie", target), 409)["message"]
+        assert "could no longer bar them. Merge the other way" in expect(merge("annie", target), 409)["message"]
     expect(merge("ann", "annie"), 200)
 
 
