@@ -83,9 +83,11 @@ class DoorWatch(Loop):
         assert door.camera
         self.door, self.camera = door, door.camera
         self.badges: Sequence[BadgeRequest] = ()
-        with entry.database.read() as connection:  # a refused password keeps its pause when a process takes over
-            stored = camera_health(connection, door)
-        self.reader = Reader(door.camera, stored.retry_at if stored and takes_over else None)
+        stored = None
+        if takes_over:  # a refused password keeps its pause
+            with entry.database.read() as connection:
+                stored = camera_health(connection, door)
+        self.reader = Reader(door.camera, stored.retry_at if stored else None)
         self.recorded: Health | None = None
         self._database, self._entry, self._turns, self._may_act = entry.database, entry, turns, may_act
         self._approaches = Approaches(self._decide, self._report_follower)

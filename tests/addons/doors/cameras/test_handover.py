@@ -49,10 +49,8 @@ def test_an_operators_badge_reaches_the_watch_under_their_name_and_no_key(tmp_pa
         rules = [{"group": "everyone", "require": ["face", "badge"]}]
         parts.doors.create(SERVICE, NewDoor(name="lobby", rules=rules, liveness="off", camera={"url": camera.url}))
         machine.subjects.create(SERVICE, None, NewSubject(id="ann", badge="007"))
-        door, operator = (
-            parts.doors.find(SERVICE, "lobby"),
-            replace(SERVICE, key_id=1, key_name="bob", is_operator=True),
-        )
+        door = parts.doors.find(SERVICE, "lobby")
+        operator = replace(SERVICE, key_id=1, key_name="bob", is_operator=True)
         answer = pool.submit(show_badge, parts.entry, Attempt(operator, door, badge="007"))
         [request] = eventually(lambda: waiting_requests(parts.database))[door.id]
         machine.erasure.erase_subject(SERVICE, None, "ann")  # it ends the wait
